@@ -1,0 +1,110 @@
+"""Blocks of PMU frames and their wire form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from pmutwin_core.errors import MalformedMessage
+
+NS = 1_000_000_000
+WIRE_VERSION = 1
+WINDOW_CYCLES = 5
+
+
+def window_frames(rate_hz: float, grid_hz: float) -> int:
+    """How many frames fall in the five cycles that start at the first frame after clearing."""
+    # The slack keeps 60 frames a second at five frames when the timestamps are rounded to milliseconds.
+    return math.ceil(WINDOW_CYCLES * rate_hz / grid_hz - 0.15)
+
+
+@dataclass(frozen=True, slots=True)
+class FrameBlock:
+    """Consecutive frames from one source.
+
+    `time_ns` is (frames,) UTC int64. `vm_pu` and `va_rad` are (frames, buses) float32, and NaN where a
+    measurement is missing or invalid.
+    """
+
+    buses: tuple[int, ...]
+    time_ns: np.ndarray
+    vm_pu: np.ndarray
+    va_rad: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> FrameBlock:
+        return FrameBlock(self.buses, self.time_ns[rows], self.vm_pu[rows], self.va_rad[rows])
+
+    @property
+    def valid(self) -> np.ndarray:
+        return np.isfinite(self.vm_pu) & np.isfinite(self.va_rad)
+
+    def select(self, buses: tuple[int, ...]) -> FrameBlock:
+        """These buses in this order. One that the block lacks is invalid throughout."""
+        known = {bus: k for k, bus in enumerate(self.buses)}
+        columns = np.array([known.get(bus, -1) for bus in buses])
+        vm_pu, va_rad = self.vm_pu.take(columns, axis=1), self.va_rad.take(columns, axis=1)
+        vm_pu[:, columns < 0] = va_rad[:, columns < 0] = np.nan
+        return FrameBlock(buses, self.time_ns, vm_pu, va_rad)
+
+    def shifted(self, by_ns: int) -> FrameBlock:
+        return FrameBlock(self.buses, self.time_ns + by_ns, self.vm_pu, self.va_rad)
+
+    @staticmethod
+    def join(blocks: Sequence[FrameBlock]) -> FrameBlock:
+        return FrameBlock(
+            blocks[0].buses,
+            np.concatenate([block.time_ns for block in blocks]),
+            np.concatenate([block.vm_pu for block in blocks]),
+            np.concatenate([block.va_rad for block in blocks]),
+        )
+
+
+class _Wire(msgspec.Struct, array_like=True):
+    version: int
+    buses: tuple[int, ...]
+    time_ns: bytes
+    vm_pu: bytes
+    va_rad: bytes
+    valid: bytes
+
+
+_DECODER = msgspec.msgpack.Decoder(_Wire)
+
+
+def encode_frames(block: FrameBlock) -> bytes:
+    return msgspec.msgpack.encode(
+        _Wire(
+            WIRE_VERSION,
+            block.buses,
+            np.asarray(block.time_ns, "<i8").tobytes(),
+            np.asarray(block.vm_pu, "<f4").tobytes(),
+            np.asarray(block.va_rad, "<f4").tobytes(),
+            np.packbits(block.valid).tobytes(),
+        )
+    )
+
+
+def decode_frames(payload: bytes) -> FrameBlock:
+    try:
+        wire = _DECODER.decode(payload)
+        if wire.version != WIRE_VERSION:
+            raise ValueError(f"its format version is {wire.version}, not {WIRE_VERSION}")
+        time_ns = np.frombuffer(wire.time_ns, "<i8")
+        shape = (len(time_ns), len(wire.buses))
+        if 0 in shape or len(set(wire.buses)) < len(wire.buses):
+            raise ValueError("it is empty or names a bus twice")
+        valid = np.unpackbits(np.frombuffer(wire.valid, np.uint8))[: math.prod(shape)].reshape(shape)
+        vm_pu, va_rad = (
+            np.where(valid, np.frombuffer(values, "<f4").reshape(shape), np.nan)
+            for values in (wire.vm_pu, wire.va_rad)
+        )
+    except ValueError as error:
+        raise MalformedMessage(f"Not a block of frames: {error}.") from error
+    return FrameBlock(wire.buses, time_ns, vm_pu, va_rad)

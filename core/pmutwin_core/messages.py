@@ -1,0 +1,121 @@
+"""Everything on a stream that is not frames, and its wire form: JSON with a `type` and a format version."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from pmutwin_core.errors import MalformedMessage
+from pmutwin_core.frames import WIRE_VERSION
+
+Answer = Literal["stable", "unstable", "uncertain", "cannot_assess"]
+
+
+class _Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    version: int = WIRE_VERSION
+
+
+class Verdict(_Message, frozen=True, kw_only=True, tag="verdict"):
+    """The answer when the five-cycle window closes.
+
+    `event` follows from the source and the frames, so a repeat is recognised. `fault_s` and `cleared_s`
+    count from the source's first frame, and `decided_ns` is the time of the last frame that was used.
+    """
+
+    event: str
+    source: str
+    fault_ns: int
+    decided_ns: int
+    fault_s: float
+    cleared_s: float | None = None
+    p_unstable: float | None = None
+    first_verdict: Answer = "cannot_assess"
+    verdict: Answer = "cannot_assess"
+    cct_s: float | None = None
+    cct_low_s: float | None = None
+    margin_s: float | None = None
+    model: str | None = None
+    reason: str | None = None
+    snr_db: float | None = None
+    lost_channels: int = 0
+
+
+class Revision(Verdict, frozen=True, kw_only=True, tag="revision"):
+    """A later answer about the same event."""
+
+
+class Label(_Message, frozen=True, kw_only=True, tag="label"):
+    """The true outcome of the fault at `fault_ns`, and the scenario that its source is in, if it says.
+
+    The processor fills in `event`, `correct` and the rolling `accuracy` as it joins the label to a verdict.
+    """
+
+    source: str
+    fault_ns: int
+    stable: bool
+    duration_s: float | None = None
+    cct_s: float | None = None
+    contingency: str | None = None
+    scenario: dict[str, Any] | None = None
+    origin: Literal["source", "twin", "frames"] = "source"
+    event: str | None = None
+    correct: bool | None = None
+    accuracy: float | None = None
+
+
+class Drift(_Message, frozen=True, kw_only=True, tag="drift"):
+    """`model` has stopped being right. `windows` holds the recent labelled windows, as safetensors."""
+
+    id: str
+    model: str
+    source: str
+    reason: str
+    accuracy: float | None = None
+    events: int = 0
+    scenario: dict[str, Any] | None = None
+    windows: bytes = b""
+
+
+class ModelChange(_Message, frozen=True, kw_only=True, tag="model"):
+    """A processor has begun to serve `model`, or, if not `published`, a candidate was turned down."""
+
+    model: str
+    published: bool
+    parent: str | None = None
+    reason: str | None = None
+    drift: str | None = None
+
+
+class Ranking(_Message, frozen=True, kw_only=True, tag="ranking"):
+    """The estimated CCT of every line contingency at the present operating point, weakest first."""
+
+    source: str
+    time_ns: int
+    model: str
+    contingencies: list[str]
+    cct_s: list[float]
+
+
+class Notice(_Message, frozen=True, kw_only=True, tag="notice"):
+    """Something that a person watching should know."""
+
+    text: str
+    kind: Literal["info", "bad_data", "scenario"] = "info"
+    source: str | None = None
+
+
+Event = Verdict | Revision | Label | Drift | ModelChange | Ranking | Notice
+_DECODER = msgspec.json.Decoder(Event)
+
+
+def encode_event(event: Event) -> bytes:
+    return msgspec.json.encode(event)
+
+
+def decode_event(payload: bytes) -> Event:
+    try:
+        event = _DECODER.decode(payload)
+    except (ValueError, RecursionError) as error:
+        raise MalformedMessage(f"Not an event: {error}.") from error
+    if event.version != WIRE_VERSION:
+        raise MalformedMessage(f"Not an event: its format version is {event.version}, not {WIRE_VERSION}.")
+    return event

@@ -1,0 +1,1 @@
+"""Event detection, features, ONNX models, verdicts and the drift test."""

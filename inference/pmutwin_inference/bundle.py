@@ -1,0 +1,103 @@
+"""A model bundle: a ZIP of ONNX files, safetensors and a JSON card. Nothing in it is a pickle."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import re
+import zipfile
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from pmutwin_core.errors import PmutwinError
+
+FORMAT_VERSION = 1
+MAX_BYTES = 200_000_000
+NETWORKS = ("classifier", "cct", "screen", "swing")
+_FILES = {*(f"{name}.onnx" for name in NETWORKS), "scaler.safetensors", "weights.safetensors", "gamma.safetensors"}
+
+
+class BadBundle(PmutwinError):
+    """Bytes that are not a whole model bundle."""
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """`p_unstable` is the logistic of `weights` · (logit, margin, 1). Between the two thresholds lies `uncertain`."""
+
+    weights: tuple[float, float, float] = (1.0, 0.0, 0.0)
+    stable_below: float = 0.5
+    unstable_above: float = 0.5
+    cct_quantile: float = 0.0  # `cct_low_s` is the CCT less this many of its predicted errors
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """`buses` are the PMUs that the model reads, and `scenarios` all that it has learned, oldest first."""
+
+    format: int = FORMAT_VERSION
+    name: str = ""
+    version: int = 1
+    parent: str | None = None
+    grid: str
+    grid_hz: float
+    grid_buses: tuple[int, ...]
+    buses: tuple[int, ...]
+    rate_hz: float
+    contingencies: tuple[str, ...]
+    scenarios: tuple[dict[str, Any], ...]
+    method: str
+    regressor: str
+    seed: int
+    samples: int
+    datasets: tuple[str, ...] = ()
+    calibration: Calibration = Calibration()
+    scores: dict[str, dict[str, float | None]] = {}
+    notes: tuple[str, ...] = ()
+    sha256: dict[str, str] = {}
+
+
+def _name(card: Card) -> str:
+    """Follows from everything that shapes a verdict."""
+    digest = hashlib.sha256(msgspec.json.encode((card.sha256, card.calibration, card.buses), order="sorted"))
+    return f"{card.grid}-v{card.version}-{digest.hexdigest()[:6]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    card: Card
+    files: dict[str, bytes]
+
+    @staticmethod
+    def seal(card: Card, files: dict[str, bytes]) -> Bundle:
+        """Hashes the files into the card, and names the model."""
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        card = msgspec.structs.replace(card, sha256=hashes)
+        return Bundle(msgspec.structs.replace(card, name=_name(card)), files)
+
+    def with_card(self, **changes: Any) -> Bundle:
+        return Bundle.seal(msgspec.structs.replace(self.card, **changes), self.files)
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            card = msgspec.json.format(msgspec.json.encode(self.card))
+            for name, content in {"card.json": card, **self.files}.items():
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+        return buffer.getvalue()
+
+    @staticmethod
+    def from_bytes(payload: bytes) -> Bundle:
+        try:
+            with zipfile.ZipFile(io.BytesIO(payload)) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                    raise ValueError(f"it unpacks to more than {MAX_BYTES // 10**6} MB")
+                card = msgspec.json.decode(archive.read("card.json"), type=Card)
+                if card.format > FORMAT_VERSION:
+                    raise ValueError(f"its format is {card.format}, so it needs a newer pmutwin")
+                bundle = Bundle.seal(card, {name: archive.read(name) for name in sorted(_FILES)})
+        except Exception as error:  # zipfile and zlib raise half a dozen kinds on damaged bytes
+            raise BadBundle(f"This is not a whole model bundle: {error}.") from error
+        if bundle.card != card or not re.fullmatch(r"[\w-]+", card.name):
+            raise BadBundle("This model bundle does not match its hashes. Train or export it again.")
+        return bundle

@@ -1,0 +1,160 @@
+"""Cuts disturbances out of one source's frames. It has no clock: how frames are grouped changes nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmutwin_core.frames import NS, FrameBlock, window_frames
+from pmutwin_inference import edges
+
+LONGEST_FAULT_S = 1.2
+_KEPT_FRAMES = 16
+_LEAST_QUIET_S = 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class Disturbance:
+    """The frames around a fault. With a `problem`, it cannot be assessed, and `window` may be empty."""
+
+    before: FrameBlock
+    during: FrameBlock
+    window: FrameBlock
+    after: FrameBlock  # from clearing to `decided_ns`, which is later than the window's end if frames were lost
+    period_ns: int
+    noise_pu: float
+    depth_pu: float
+    decided_ns: int
+    problem: str | None = None
+
+    @property
+    def fault_ns(self) -> int:
+        """The fault began somewhere between two frames, so halfway is the best guess."""
+        return int(self.during.time_ns[0]) - self.period_ns // 2
+
+    @property
+    def cleared_ns(self) -> int | None:
+        return int(self.window.time_ns[0]) - self.period_ns // 2 if len(self.window) else None
+
+    @property
+    def from_rest(self) -> bool:
+        return is_steady(self.before, self.noise_pu)
+
+    @property
+    def duration_s(self) -> float:
+        return int(self.window.time_ns[0] - self.during.time_ns[0]) / NS
+
+
+def is_steady(frames: FrameBlock, noise_pu: float) -> bool:
+    """Whether these frames are long enough to tell, and hardly any magnitude is swinging."""
+    if frames.time_ns[-1] - frames.time_ns[0] < _LEAST_QUIET_S * NS:
+        return False
+    return edges.swing_pu(frames.vm_pu) < 0.02 + 1.2 * noise_pu
+
+
+@dataclass(slots=True)
+class _Trigger:
+    row: int
+    drop_pu: np.ndarray
+    quiet: slice
+    period_ns: int
+    noise_pu: float
+
+
+class Detector:
+    """Takes frames in rising time order with no long gaps; `Timeline` sees to that."""
+
+    def __init__(self, grid_hz: float) -> None:
+        self._grid_hz = grid_hz
+        self._frames: FrameBlock | None = None
+        self._next = self._earliest = 0
+        self._trigger: _Trigger | None = None
+
+    def feed(self, block: FrameBlock) -> list[Disturbance]:
+        frames = self._frames = block if self._frames is None else FrameBlock.join([self._frames, block])
+        found = []
+        while True:
+            self._trigger = self._trigger or self._find_trigger(frames)
+            disturbance = self._trigger and self._cut(frames, self._trigger)
+            if not disturbance:
+                break
+            found.append(disturbance)
+        if not self._trigger:
+            start = int(np.searchsorted(frames.time_ns, frames.time_ns[-1] - edges.BASELINE_NS))
+            start = max(start - _KEPT_FRAMES, 0)
+            self._frames, self._next = frames[start:], len(frames) - start
+            self._earliest = max(self._earliest - start, 0)
+        return found
+
+    def quiet_frames(self) -> FrameBlock | None:
+        """The last half second, if the grid was at rest throughout."""
+        frames = self._frames
+        if frames is None or self._trigger or self._earliest:
+            return None
+        frames = frames[: -edges.GUARD_FRAMES]
+        return frames if len(frames) and is_steady(frames, edges.noise_sigma(frames.vm_pu)) else None
+
+    def finish(self, why: str) -> list[Disturbance]:
+        """The frames stop here, for the reason given. A disturbance that is under way cannot be assessed."""
+        frames, trigger = self._frames, self._trigger
+        self._frames, self._trigger, self._next, self._earliest = None, None, 0, 0
+        if frames is None or trigger is None:
+            return []
+        problem = f"{why} before the five cycles after clearing are complete"
+        return [_disturbance(frames, trigger, trigger.row, len(frames), len(frames), len(frames) - 1, problem)]
+
+    def _find_trigger(self, frames: FrameBlock) -> _Trigger | None:
+        row, drop = edges.find_onset(frames.time_ns, frames.vm_pu, self._next, self._earliest)
+        if row < 0:
+            return None
+        quiet = slice(*edges.baseline_rows(frames.time_ns, row, self._earliest))
+        steps = np.diff(frames.time_ns[quiet.start : row])
+        period_ns = int(steps[steps < 1.5 * np.sort(steps)[len(steps) // 4]].mean())  # dropped frames aside
+        return _Trigger(row, drop, quiet, period_ns, edges.noise_sigma(frames.vm_pu[quiet]))
+
+    def _cut(self, frames: FrameBlock, trigger: _Trigger) -> Disturbance | None:
+        time_ns, period = frames.time_ns, trigger.period_ns
+        count = max(window_frames(NS / period, self._grid_hz), 2)
+        first = max(trigger.row - 4, 0)
+        last = int(np.searchsorted(time_ns, time_ns[trigger.row] + int(LONGEST_FAULT_S * NS)))
+        found = edges.find_edges(frames.vm_pu[first : last + 1], trigger.row - first, trigger.drop_pu, trigger.noise_pu, count)
+        onset, cleared = first + found[0], first + found[1]
+        if found[1] < 0:
+            if last == len(frames):
+                return None
+            problem: str | None = f"the voltage did not recover within {LONGEST_FAULT_S} s: a fault that was not cleared, or a trip with no fault"
+            cleared = end = last + 1
+            decided, self._earliest = last, last
+        else:
+            closes_ns = time_ns[cleared] + (2 * count - 3) * period // 2
+            decided = max(int(np.searchsorted(time_ns, closes_ns)), cleared + min(count - 1, 6))
+            if decided >= len(frames):
+                return None
+            end = int(np.searchsorted(time_ns, closes_ns + period))
+            problem, self._earliest = _problem(frames, trigger, onset, slice(cleared, end), count), cleared + 1
+        self._trigger, self._next = None, decided + 1
+        return _disturbance(frames, trigger, onset, cleared, end, decided, problem)
+
+
+def _disturbance(
+    frames: FrameBlock, trigger: _Trigger, onset: int, cleared: int, end: int, decided: int, problem: str | None
+) -> Disturbance:
+    during = frames[onset:cleared]
+    depth_pu = float(np.fmax.reduce((frames.vm_pu[trigger.row] + trigger.drop_pu - during.vm_pu).ravel()))
+    parts = frames[trigger.quiet], during, frames[cleared:end], frames[cleared : decided + 1]
+    return Disturbance(*parts, trigger.period_ns, trigger.noise_pu, depth_pu, int(frames.time_ns[decided]), problem)
+
+
+def _problem(frames: FrameBlock, trigger: _Trigger, onset: int, window: slice, count: int) -> str | None:
+    time_ns, period = frames.time_ns, trigger.period_ns
+    if count < 3:
+        return f"{NS / period:.0f} frames a second are too few to fill five cycles"
+    if edges.has_second_fault(frames.vm_pu[window], trigger.noise_pu):
+        return "a second fault struck inside the five cycles after clearing"
+    if not is_steady(frames[trigger.quiet], trigger.noise_pu):
+        return "the grid was still swinging before the fault, or too few frames precede it"
+    blind_ns = max(time_ns[row] - time_ns[row - 1] for row in (onset, window.start))
+    if window.stop - window.start < max(3, 0.6 * count) or blind_ns > max(1.5 * period, 0.035 * NS):
+        return "too many frames are missing around the fault"
+    return None

@@ -1,0 +1,214 @@
+"""Frames in, verdicts out, for one source. The Faust agent, `assess` and scoring all run this object."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.messages import Answer, Ranking, Revision, Verdict
+from pmutwin_inference.detector import Detector, Disturbance
+from pmutwin_inference.model import Model
+from pmutwin_inference.summary import Summaries, summarise, summarise_quiet
+from pmutwin_inference.swings import HORIZON_STRIDES, STRIDE_NS, swing_features
+from pmutwin_inference.timeline import Timeline
+
+MOST_LOST_SHARE = 0.1
+LEAST_SNR_DB = 16.0
+_SWING_STABLE, _SWING_UNSTABLE = -6.5, 3.5  # logits at which the later frames decide
+
+
+def most_lost(channels: int) -> int:
+    return round(MOST_LOST_SHARE * channels)
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What a verdict rests on. `summary` is missing where the event could not be assessed."""
+
+    verdict: Verdict
+    disturbance: Disturbance
+    summary: Summaries | None
+
+
+@dataclass(slots=True)
+class _Open:
+    """An uncertain event that waits for more frames."""
+
+    evidence: Evidence
+    model: Model
+    frames: list[FrameBlock] = field(default_factory=list)
+    strides: int = 0
+
+
+def revise(verdict: Verdict, answer: Answer, decided_ns: int, reason: str, **changes: Any) -> Revision:
+    """A grid that was seen to hold cannot have had a CCT under the fault's duration, nor the reverse."""
+    fields = msgspec.structs.asdict(verdict) | changes | {"verdict": answer, "decided_ns": decided_ns, "reason": reason}
+    if answer != "uncertain" and fields["margin_s"] is not None:
+        shift_s = max(-fields["margin_s"], 0) if answer == "stable" else min(-fields["margin_s"], 0)
+        fields["margin_s"], fields["cct_s"] = fields["margin_s"] + shift_s, fields["cct_s"] + shift_s
+        fields["cct_low_s"] = min(fields["cct_low_s"], fields["cct_s"])
+    return Revision(**fields)
+
+
+class Processor:
+    """`model` may be replaced between calls; an event is judged by the one in place as its window closes.
+
+    `evidence` keeps what the latest verdicts rest on, for the caller to take.
+    """
+
+    def __init__(self, source: str, model: Model | None, *, rank: bool = False) -> None:
+        self.source, self.model = source, model
+        self.evidence: deque[Evidence] = deque(maxlen=256)
+        self.timeline = Timeline()
+        self._rank, self._ranked_s = rank, 0
+        self._detector = Detector(self._grid_hz)
+        self._buses: tuple[int, ...] = ()
+        self._origin_ns: int | None = None
+        self._open: _Open | None = None
+        self._doubted_until_ns = 0
+
+    @property
+    def _grid_hz(self) -> float:
+        return self.model.card.grid_hz if self.model else 60.0
+
+    def feed(self, block: FrameBlock) -> list[Verdict | Ranking]:
+        events: list[Verdict | Ranking] = []
+        for after_gap, run in self.timeline.feed(block):
+            run = self._select(run)
+            if after_gap or run.buses != self._buses:
+                events += self.finish("the frames break off")
+            self._buses = run.buses
+            if self._origin_ns is None:
+                self._origin_ns = int(run.time_ns[0])
+            empty = np.isnan(run.vm_pu).all(axis=1)
+            if empty.all():
+                continue
+            events += self._scan(run[~empty] if empty.any() else run)
+        return events
+
+    def finish(self, why: str = "the recording ends") -> list[Verdict]:
+        self._open, self._doubted_until_ns = None, 0
+        return [self._judge(disturbance).verdict for disturbance in self._detector.finish(why)]
+
+    def _select(self, block: FrameBlock) -> FrameBlock:
+        """The model's buses in the model's order. Another grid's frames pass as they are."""
+        if not self.model or block.buses == self.model.card.buses:
+            return block
+        card = self.model.card
+        if not set(block.buses) <= set(card.grid_buses) or 2 * len(set(block.buses) & set(card.buses)) < len(card.buses):
+            return block
+        return block.select(card.buses)
+
+    def _scan(self, run: FrameBlock) -> list[Verdict | Ranking]:
+        events: list[Verdict | Ranking] = []
+        unread = run
+        for disturbance in self._detector.feed(run):
+            cut = int(np.searchsorted(unread.time_ns, disturbance.decided_ns, side="right"))
+            events += self._follow(unread[:cut])
+            unread = unread[cut:]
+            # A grid that is out of step dips again and again. Those dips are not faults.
+            if disturbance.problem and disturbance.fault_ns < self._doubted_until_ns and not disturbance.from_rest:
+                self._doubted_until_ns = disturbance.decided_ns + 10 * NS
+                continue
+            evidence = self._judge(disturbance)
+            events.append(evidence.verdict)
+            self._doubted_until_ns = 0 if evidence.verdict.verdict == "stable" else disturbance.decided_ns + 10 * NS
+            self._open = None
+            if evidence.verdict.verdict == "uncertain" and self.model:
+                self._open = _Open(evidence, self.model, [disturbance.after])
+        return events + self._follow(unread) + self._ranking(run)
+
+    def _judge(self, disturbance: Disturbance) -> Evidence:
+        model, summary = self.model, None
+        origin_ns, cleared_ns = self._origin_ns or 0, disturbance.cleared_ns
+        snr_db = round(-20 * math.log10(disturbance.noise_pu), 1) if disturbance.noise_pu > 1e-6 else None
+        fields: dict[str, Any] = {"reason": disturbance.problem}
+        if not model or disturbance.before.buses != model.card.buses:
+            whose = f"those of {model.card.grid}" if model else "those of a grid that has a model"
+            fields["reason"] = f"these channels are not {whose}"
+        elif not disturbance.problem:
+            summary = summarise(disturbance, model.card.grid_hz)
+            fields = _assess(model, summary, disturbance.duration_s, snr_db)
+        verdict = Verdict(
+            event=f"{self.source}@{disturbance.fault_ns // 1_000_000}",
+            source=self.source,
+            fault_ns=disturbance.fault_ns,
+            decided_ns=disturbance.decided_ns,
+            fault_s=(disturbance.fault_ns - origin_ns) / NS,
+            cleared_s=None if cleared_ns is None else (cleared_ns - origin_ns) / NS,
+            model=model.card.name if model else None,
+            snr_db=snr_db,
+            **fields,
+        )
+        self.evidence.append(Evidence(verdict, disturbance, None if verdict.verdict == "cannot_assess" else summary))
+        return self.evidence[-1]
+
+    def _follow(self, frames: FrameBlock) -> list[Revision]:
+        waiting = self._open
+        if not waiting or not len(frames):
+            return []
+        waiting.frames.append(frames)
+        start_ns = waiting.frames[0].time_ns[0]
+        if frames.time_ns[-1] - start_ns < (waiting.strides + 0.99) * STRIDE_NS:
+            return []
+        after, evidence = FrameBlock.join(waiting.frames), waiting.evidence
+        assert evidence.summary is not None
+        features, time_ns = swing_features(after, evidence.summary.before[0], evidence.disturbance.noise_pu)
+        waiting.frames, waiting.strides = [after], len(features)
+        logits = waiting.model.run("swing", features)[:, 0] if len(features) else np.zeros(0)
+        last = time_ns - start_ns >= (HORIZON_STRIDES - 0.5) * STRIDE_NS
+        decided = np.flatnonzero((logits < _SWING_STABLE) | (logits > _SWING_UNSTABLE) | last)
+        if not len(decided):
+            return []
+        self._open, k = None, decided[0]
+        answer: Answer = "unstable" if logits[k] > 0 else "stable"
+        return [revise(evidence.verdict, answer, int(time_ns[k]), f"seen in {(time_ns[k] - start_ns) / NS:.1f} s of swings")]
+
+    def _ranking(self, run: FrameBlock) -> list[Ranking]:
+        second, model = int(run.time_ns[-1]) // NS, self.model
+        if not self._rank or second == self._ranked_s or not model or run.buses != model.card.buses:
+            return []
+        quiet = self._detector.quiet_frames()
+        if quiet is None:
+            return []
+        self._ranked_s, summary = second, summarise_quiet(quiet)
+        if _unfit(model, summary):
+            return []
+        cct_s = model.screen(summary)[0]
+        order = np.argsort(cct_s, kind="stable")
+        names, rounded = [model.card.contingencies[k] for k in order], cct_s[order].astype(float).round(4).tolist()
+        return [Ranking(source=self.source, time_ns=int(run.time_ns[-1]), model=model.card.name, contingencies=names, cct_s=rounded)]
+
+
+def _unfit(model: Model, summary: Summaries) -> str | None:
+    lost, channels = int(np.isnan(summary.before[0, 0]).sum()), len(model.card.buses)
+    if lost > most_lost(channels):
+        return f"{lost} of {channels} channels are missing, dead or frozen, and at most {most_lost(channels)} may be"
+    return model.scaler.strangeness(summary)
+
+
+def _assess(model: Model, summary: Summaries, duration_s: float, snr_db: float | None) -> dict[str, Any]:
+    lost = {"lost_channels": int(np.isnan(summary.before[0, 0]).sum())}
+    if reason := _unfit(model, summary):
+        return lost | {"reason": reason}
+    calibration, outputs = model.card.calibration, model.outputs(model.scaler.transform(summary))
+    p_unstable, cct_s = float(outputs.p_unstable(calibration)[0]), round(float(outputs.cct_s[0]), 4)
+    if not math.isfinite(p_unstable + cct_s):
+        return lost | {"reason": "the measurements are out of all range"}
+    margin_s = round(cct_s - duration_s, 4)
+    answer: Answer = "uncertain"
+    reason = None
+    if snr_db is not None and snr_db < LEAST_SNR_DB:
+        answer, reason = "cannot_assess", f"the noise is at {snr_db:.0f} dB, and a verdict needs {LEAST_SNR_DB:.0f} dB"
+    elif p_unstable < calibration.stable_below and margin_s >= 0:
+        answer = "stable"
+    elif p_unstable > calibration.unstable_above and margin_s <= 0:
+        answer = "unstable"
+    return lost | {
+        **{"p_unstable": round(p_unstable, 5), "first_verdict": answer, "verdict": answer, "reason": reason},
+        **{"cct_s": cct_s, "cct_low_s": round(float(outputs.cct_low_s(calibration)[0]), 4), "margin_s": margin_s},
+    }

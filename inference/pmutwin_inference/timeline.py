@@ -1,0 +1,49 @@
+"""Keeps a source's clock honest: frames leave in rising order, and a gap is marked."""
+
+import numpy as np
+
+from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_inference.edges import compiled
+
+LONGEST_GAP_NS = NS // 2
+_LATEST_NS = 2 * NS  # a frame further behind than this may be the start of a new run
+_DROP, _KEEP, _RESTART = 0, 1, 2
+
+
+@compiled
+def _judge(time_ns: np.ndarray, last_ns: float) -> tuple[np.ndarray, int]:
+    """What to do with each frame, and the row of one that waits for the next frame to confirm it, or -1."""
+    fates, held, last = np.zeros(len(time_ns), np.int8), -1, last_ns
+    for row in range(len(time_ns)):
+        now = float(time_ns[row])
+        if 0 < now - last <= LONGEST_GAP_NS:
+            fates[row], last, held = _KEEP, now, -1
+        elif held >= 0 and 0 < now - float(time_ns[held]) <= LONGEST_GAP_NS:
+            fates[held], fates[row], last, held = _RESTART, _KEEP, now, -1
+        elif not 0 <= last - now <= _LATEST_NS:
+            held = row
+    return fates, held
+
+
+class Timeline:
+    """Repeated and late frames are dropped. The clock jumps only when a second frame confirms the jump."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._last_ns = -np.inf
+        self._held: FrameBlock | None = None
+
+    def feed(self, block: FrameBlock) -> list[tuple[bool, FrameBlock]]:
+        """Runs of frames, each with whether a gap comes before it."""
+        if self._held is not None and self._held.buses == block.buses:
+            block = FrameBlock.join([self._held, block])
+        fates, held = _judge(block.time_ns, self._last_ns)
+        self._held = block[held : held + 1] if held >= 0 else None
+        if not fates.all():
+            self.dropped += int((fates == _DROP).sum()) - (held >= 0)
+            block, fates = block[fates != _DROP], fates[fates != _DROP]
+        if not len(block):
+            return []
+        self._last_ns = float(block.time_ns[-1])
+        starts = [0, *(np.flatnonzero(fates[1:] == _RESTART) + 1)]
+        return [(fates[a] == _RESTART, block[a:b]) for a, b in zip(starts, [*starts[1:], len(block)], strict=True)]

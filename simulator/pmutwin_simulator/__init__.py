@@ -1,0 +1,1 @@
+"""Grids, power flow, the batch engine, scenarios, CCT search and PMU emulation."""

@@ -1,0 +1,45 @@
+"""The search for critical clearing times."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmutwin_simulator.trials import DEFAULT_RULE, Engine, Rule, Trials
+
+LONGEST_S = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """Durations rise in strides until stability is first lost, and that stride is then bisected."""
+
+    rule: Rule = DEFAULT_RULE
+    longest_s: float = LONGEST_S
+    stride_s: float = 0.125
+    resolution_s: float = 0.001
+
+
+DEFAULT_SEARCH = Search()
+
+
+def critical_times(engine: Engine, trials: Trials, search: Search = DEFAULT_SEARCH) -> np.ndarray:
+    """(trials,) seconds: 0 if the trip alone is unstable, inf if the longest fault is stable, NaN on failure."""
+    low, high = np.zeros(len(trials)), np.full(len(trials), np.inf)
+    failed = np.zeros(len(trials), bool)
+
+    def attempt(rows: np.ndarray, duration_s: np.ndarray) -> None:
+        spread = engine.spread_deg(trials[rows].lasting(duration_s[rows]), search.rule)
+        lost = spread > search.rule.limit_deg
+        failed[rows] = np.isnan(spread)
+        low[rows], high[rows] = np.where(lost, low[rows], duration_s[rows]), np.where(lost, duration_s[rows], high[rows])
+
+    while (rows := ~failed & (high - low > search.resolution_s) & (low < search.longest_s)).any():
+        attempt(rows, np.where(np.isinf(high), np.minimum(low + search.stride_s, search.longest_s), (low + high) / 2))
+    if (rows := ~failed & (low == 0)).any():
+        attempt(rows, np.zeros(len(trials)))
+    return np.where(failed, np.nan, (low + high) / 2)
+
+
+def status(cct_s: np.ndarray) -> np.ndarray:
+    tests = [np.isnan(cct_s), np.isinf(cct_s), cct_s == 0]
+    return np.select(tests, ["failed", "above_limit", "unstable_without_fault"], "ok")

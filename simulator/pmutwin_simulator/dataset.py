@@ -1,0 +1,157 @@
+"""Labelled faults as a Parquet file, written piece by piece."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pmutwin_core.errors import PmutwinError
+from pmutwin_core.files import replacing, require_writable
+from pmutwin_core.frames import window_frames
+from pmutwin_core.progress import Progress, silent
+from pmutwin_simulator.cct import critical_times, status
+from pmutwin_simulator.grid import Grid
+from pmutwin_simulator.parallel import ordered_map
+from pmutwin_simulator.pmu import DEFAULT_RATE_HZ
+from pmutwin_simulator.powerflow import Schedule
+from pmutwin_simulator.scenario import Scenario
+from pmutwin_simulator.study import Labelled, Purpose, Study, generator, pieces
+from pmutwin_simulator.trials import Sampling, Trials
+
+FORMAT_VERSION = 1
+_KEY = b"pmutwin"
+_EVENT_COLUMNS = ("point", "contingency", "duration_s", "max_spread_deg", "demand_p", "demand_q", "dispatch_p")
+
+
+class _Header(msgspec.Struct):
+    version: int
+    grid: Grid
+    scenario: Scenario
+    seed: int
+    samples: int
+    cct: bool
+    rate_hz: float = DEFAULT_RATE_HZ
+
+
+@dataclass(frozen=True, slots=True)
+class DatasetSummary:
+    samples: int
+    unstable: int
+    natural_unstable_share: float
+    file: str
+
+
+def _vectors(values: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
+
+
+def _piece(study: Study, seed: int, with_cct: bool, piece: tuple[int, int, int]) -> pa.Table:
+    number, count, per_point = piece
+    random = generator(seed, Purpose.DATASET, number)
+    labelled = study.label(random, count, per_point)
+    trials, frames = labelled.trials, window_frames(DEFAULT_RATE_HZ, study.grid.frequency_hz)
+    first_s = trials.duration_s + random.random(count) / DEFAULT_RATE_HZ
+    window = study.engine.trace(trials, Sampling(DEFAULT_RATE_HZ, first_s, np.full(count, frames)), 0).voltage_pu
+    demand = np.array([point.schedule.demand_pu for point in trials.points])[trials.point]
+    prefault = np.array([point.voltage_pu for point in trials.points], np.complex64)
+    columns = {
+        "point": (number << 20) + trials.point,
+        "contingency": trials.contingency,
+        "fault_bus": pa.array([c.fault_bus for c in study.contingencies], pa.int64()).take(trials.contingency),
+        "trip": pa.array([c.trip for c in study.contingencies], pa.string()).take(trials.contingency),
+        "duration_s": trials.duration_s,
+        "stable": labelled.stable,
+        "max_spread_deg": labelled.spread_deg,
+        "window_start_s": first_s,
+        "prefault_vm": _vectors(abs(prefault)[trials.point]),
+        "prefault_va": _vectors(np.angle(prefault, deg=True)[trials.point]),
+        "window_vm": _vectors(abs(window)),
+        "window_va": _vectors(np.angle(window, deg=True)),
+        "demand_p": _vectors(demand.real),
+        "demand_q": _vectors(demand.imag),
+        "dispatch_p": _vectors(np.array([point.schedule.dispatch_pu for point in trials.points])[trials.point]),
+    }
+    if with_cct:
+        cct_s = critical_times(study.engine, trials)
+        columns |= {"cct_s": np.where(np.isinf(cct_s), np.nan, cct_s), "cct_status": status(cct_s)}
+    return pa.table(columns, metadata={"natural": str(labelled.natural_unstable)})
+
+
+def write_dataset(
+    study: Study,
+    path: Path,
+    samples: int,
+    seed: int,
+    *,
+    cct: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> DatasetSummary:
+    """Finished pieces wait in a folder beside `path`, so that the same call resumes after an interruption."""
+    require_writable(path)
+    header = msgspec.json.encode(_Header(FORMAT_VERSION, study.whole_grid, study.scenario, seed, samples, cct))
+    folder = path.with_name(f"{path.name}.{hashlib.sha256(header).hexdigest()[:8]}.parts")
+    parts = {piece: folder / f"{piece[0]}.arrow" for piece in pieces(samples)}
+    missing = [piece for piece, part in parts.items() if not part.exists()]
+    made = ordered_map(partial(_piece, study, seed, cct), missing, jobs, scheduler)
+    done = unstable = natural = 0
+    writer = None
+    for part in parts.values():
+        if part.exists():
+            table = pa.ipc.open_file(part.read_bytes()).read_all()
+        else:
+            table = next(made)
+            folder.mkdir(exist_ok=True)
+            with replacing(part) as draft, pa.ipc.new_file(str(draft), table.schema) as out:
+                out.write(table)
+        # Measurements do not compress, and trying would take longer than simulating them.
+        writer = writer or pq.ParquetWriter(
+            folder / "whole.parquet",
+            table.schema.with_metadata({_KEY: header}),
+            compression="none",
+            use_dictionary=["trip", "cct_status"],
+            write_statistics=False,
+        )
+        writer.write_table(table)
+        done += len(table)
+        unstable += int((~table["stable"].to_numpy()).sum())
+        natural += int(table.schema.metadata[b"natural"])
+        progress("Simulating faults", done, samples)
+    assert writer is not None
+    writer.close()
+    (folder / "whole.parquet").replace(path)
+    shutil.rmtree(folder)
+    return DatasetSummary(samples, unstable, natural / samples, str(path))
+
+
+class DatasetFile:
+    """Reads a dataset back as the faults that it describes, so that they can be measured afresh."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = pq.ParquetFile(path)
+            header = msgspec.json.decode((self._file.schema_arrow.metadata or {})[_KEY], type=_Header)
+        except (OSError, KeyError, ValueError) as error:
+            raise PmutwinError(f"{path} is missing or is not a dataset. Make one with `pmutwin dataset`.") from error
+        if header.version > FORMAT_VERSION:
+            raise PmutwinError(f"{path} comes from a newer pmutwin (format {header.version}). Upgrade to read it.")
+        self.study, self.samples = Study(header.grid, header.scenario), self._file.metadata.num_rows
+        # Names the draw, so that a model is never scored on the faults that it was trained on.
+        self.identity = hashlib.sha256(msgspec.json.encode((header.grid, header.scenario, header.seed))).hexdigest()
+
+    def __iter__(self) -> Iterator[Labelled]:
+        for group in range(self._file.num_row_groups):
+            table = self._file.read_row_group(group, columns=_EVENT_COLUMNS)
+            _, first, point = np.unique(table["point"].to_numpy(), return_index=True, return_inverse=True)
+            p, q, dispatch = (np.stack(table[name].take(first).to_numpy()) for name in _EVENT_COLUMNS[4:])
+            points = [self.study.flow.solve(Schedule(*row)) for row in zip(p + 1j * q, dispatch, strict=True)]
+            contingency, duration_s, spread = (table[name].to_numpy() for name in _EVENT_COLUMNS[1:4])
+            yield Labelled(Trials(points, point, contingency, duration_s), spread, 0)

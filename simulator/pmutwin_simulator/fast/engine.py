@@ -1,0 +1,97 @@
+"""Prepares operating points and contingencies for the kernel."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pmutwin_simulator.contingency import Contingency
+from pmutwin_simulator.fast.dynamics import new_bank
+from pmutwin_simulator.fast.kernel import Plan, Points, Queue, Results, new_slots, run_queue
+from pmutwin_simulator.fast.layout import Layout
+from pmutwin_simulator.network import switching
+from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow
+from pmutwin_simulator.trials import Rule, Sampling, Traces, Trials
+
+
+class FastEngine:
+    """Loads are constant impedances, so the network is one matrix from source voltages to bus voltages.
+
+    An engine holds no results, and threads may share it.
+    """
+
+    def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency]) -> None:
+        self._flow = flow
+        self.layout = Layout(flow.grid)
+        changes = [switching(flow.grid, contingency) for contingency in contingencies]
+        widest = max(len(change.touched) for change in changes)
+        self._touched = np.zeros((len(changes), widest), int)
+        self._change = np.zeros((len(changes), 2, widest, widest), complex)
+        for k, change in enumerate(changes):
+            count = len(change.touched)
+            self._touched[k, :count] = change.touched
+            self._change[k, :, :count, :count] = change.change
+
+    def spread_deg(self, trials: Trials, rule: Rule) -> np.ndarray:
+        nothing = Sampling(1.0, np.zeros(len(trials)), np.zeros(len(trials), int))
+        return self._run(trials, nothing, rule.horizon_s, rule.limit_deg).spread_deg
+
+    def trace(self, trials: Trials, sampling: Sampling, horizon_s: float) -> Traces:
+        return self._run(trials, sampling, horizon_s, math.inf)
+
+    def resting_spread_deg(self, points: Sequence[OperatingPoint]) -> np.ndarray:
+        return np.degrees(np.ptp(self._prepare(points).states[:, : self.layout.units], axis=1))
+
+    def _prepare(self, points: Sequence[OperatingPoint]) -> Points:
+        """A search or a replay returns to the same points, so each keeps what was worked out for it."""
+        fresh = [point for point in points if self not in point.prepared]
+        if fresh:
+            flow, layout, at = self._flow, self.layout, self._flow.unit_buses
+            voltage = np.array([point.voltage_pu for point in fresh])
+            power = np.array([point.power_pu for point in fresh])
+            bus_rad = np.array([point.angle_rad[at] for point in fresh])
+            source = layout.rating_pu / layout.source_impedance
+            shunt = (~flow.live).astype(complex)
+            np.add.at(shunt, at, source)
+            for point, *rest in zip(fresh, *layout.at_rest(voltage[:, at], power, bus_rad), strict=True):
+                load = point.schedule.demand_pu.conj() / np.where(flow.live, abs(point.voltage_pu) ** 2, 1)
+                impedance = np.linalg.inv(flow.admittance + np.diag(shunt + load))
+                point.prepared[self] = (*rest, impedance, impedance[:, at] * source)
+        return Points(*map(np.array, zip(*(point.prepared[self] for point in points), strict=True)))
+
+    def _run(self, trials: Trials, sampling: Sampling, horizon_s: float, limit_deg: float) -> Traces:
+        grid, layout = self._flow.grid, self.layout
+        frames = int(sampling.frames.max(initial=0))
+        buses = len(grid.buses) if frames else 0
+        results = Results(
+            np.zeros(len(trials)),
+            np.zeros((len(trials), frames, buses), np.complex64),
+            np.zeros((len(trials), 3, buses), np.complex64),
+            np.zeros((len(trials), frames, layout.units), np.float32),
+        )
+        if len(trials):
+            used, point = np.unique(trials.point, return_inverse=True)
+            points = self._prepare([trials.points[k] for k in used])
+            touched, change = self._touched[trials.contingency], self._change[trials.contingency]
+            seen = points.impedance[point[:, None, None], touched[:, :, None], touched[:, None, :]]
+            correction = np.linalg.solve(np.eye(touched.shape[1]) + change @ seen[:, None], change)
+            duration_s, first_s = np.array(trials.duration_s, float), np.array(sampling.first_s, float)
+            queue = Queue(point, duration_s, touched, correction, first_s, np.array(sampling.frames, int))
+            plan = Plan(
+                layout.machines,
+                layout.controls,
+                self._flow.unit_buses,
+                1 / layout.source_impedance,
+                2 * math.pi * grid.frequency_hz,
+                layout.step_s,
+                1 / sampling.rate_hz,
+                float(horizon_s),
+                math.radians(limit_deg),
+                not frames,
+            )
+            slots = new_slots(buses, layout.units, touched.shape[1])
+            run_queue(plan, points, queue, new_bank(layout), slots, results)
+        spread_deg = np.degrees(results.spread_rad)
+        onset, faulted, cleared = results.switching.swapaxes(0, 1)
+        jumps = np.stack([onset - trials.prefault_pu[:, :buses], cleared - faulted], axis=1)
+        return Traces(results.voltage, jumps, results.rotor_rad, np.where(np.isfinite(spread_deg), spread_deg, np.nan))

@@ -1,0 +1,245 @@
+"""Runs a queue of trials through the lanes. A lane takes the next trial as soon as its own is decided."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from pmutwin_simulator.fast.dynamics import Bank, advance, find_sources, routine
+from pmutwin_simulator.lanes import LANES, load, maximum, minimum, store, table
+
+_SOON_S = 1e-9
+_LAP_S = 0.75
+_CALM_RAD_PER_S = 1.5
+_CALM_DECAY = 0.6
+_CALM_RAD = 0.2
+_WATCH = np.dtype([(name, float) for name in ("strayed", "swing", "last_swing", "lap_ends_s")])
+
+
+class Points(NamedTuple):
+    """Operating points, on the first axis of each array."""
+
+    states: np.ndarray
+    drives: np.ndarray
+    impedance: np.ndarray  # (buses, buses), with loads and machines connected
+    transfer: np.ndarray  # (buses, units): bus voltages from source voltages
+
+
+class Queue(NamedTuple):
+    """Trials, on the first axis of each array."""
+
+    point: np.ndarray
+    duration_s: np.ndarray
+    touched: np.ndarray  # the buses at which the contingency changes the network
+    correction: np.ndarray  # (2, touched, touched): Woodbury's middle factor, during and after the fault
+    first_frame_s: np.ndarray
+    frames: np.ndarray
+
+
+class Plan(NamedTuple):
+    machines: np.ndarray
+    controls: np.ndarray
+    unit_buses: np.ndarray
+    source_admittance: np.ndarray
+    rad_per_s: float
+    step_s: float
+    frame_s: float
+    horizon_s: float
+    limit_rad: float
+    stop_when_calm: bool
+
+
+class Results(NamedTuple):
+    spread_rad: np.ndarray
+    voltage: np.ndarray
+    switching: np.ndarray  # voltages just after the fault starts, just before it clears, and just after
+    rotor_rad: np.ndarray
+
+
+class Slots(NamedTuple):
+    """What each lane is doing. The first axis of all but the tables and scratch is the lane."""
+
+    trial: np.ndarray
+    time_s: np.ndarray
+    cleared: np.ndarray
+    frame: np.ndarray
+    watch: np.ndarray
+    transfer: np.ndarray  # (units, 2, buses), for the network as it stands
+    voltage: np.ndarray  # scratch
+    diverted: np.ndarray  # scratch
+    resting: np.ndarray  # a table of the rotor angles before the fault
+    spreads: np.ndarray  # a table of the widest differences in rotor angle, in slip, and in angle moved
+
+
+def new_slots(buses: int, units: int, touched: int) -> Slots:
+    return Slots(
+        np.full(LANES, -1),
+        np.zeros(LANES),
+        np.zeros(LANES, bool),
+        np.zeros(LANES, int),
+        np.zeros(LANES, _WATCH),
+        np.zeros((LANES, units, 2, buses), np.float32),
+        np.zeros((2, buses), np.float32),
+        np.zeros((touched, units), complex),
+        table(units),
+        table(3),
+    )
+
+
+@routine
+def _switch(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, lane: int) -> None:
+    """Gives a lane its faulted or cleared network, as a low-rank change to its operating point's."""
+    trial = slots.trial[lane]
+    point, touched, stage = queue.point[trial], queue.touched[trial], int(slots.cleared[lane])
+    impedance, transfer, units = points.impedance[point], points.transfer[point], len(plan.machines)
+    for k in range(len(touched)):
+        for source in range(units):
+            current = 0j
+            for j in range(len(touched)):
+                current += queue.correction[trial, stage, k, j] * transfer[touched[j], source]
+            slots.diverted[k, source] = current
+    # The units' own buses give their currents. The other buses matter only while frames are taken.
+    for row in range(units + slots.transfer.shape[3]):
+        bus = plan.unit_buses[row] if row < units else row - units
+        for source in range(units):
+            gain = transfer[bus, source]
+            for k in range(len(touched)):
+                gain -= impedance[bus, touched[k]] * slots.diverted[k, source]
+            if row < units:
+                admittance = ((row == source) - gain) * plan.source_admittance[row]
+                bank.admittance[2 * (row * units + source), lane] = admittance.real
+                bank.admittance[2 * (row * units + source) + 1, lane] = admittance.imag
+            else:
+                slots.transfer[lane, source, 0, bus] = gain.real
+                slots.transfer[lane, source, 1, bus] = gain.imag
+
+
+@routine
+def _begin(points: Points, point: int, bank: Bank, slots: Slots, lane: int) -> None:
+    for row in range(len(bank.states)):
+        bank.states[row, lane] = points.states[point, row]
+    for row in range(len(bank.drives)):
+        bank.drives[row, lane] = points.drives[point, row]
+    for unit in range(len(slots.resting)):
+        slots.resting[unit, lane] = points.states[point, unit]
+    slots.time_s[lane], slots.cleared[lane], slots.frame[lane] = 0.0, False, 0
+
+
+@routine
+def _read_voltages(bank: Bank, slots: Slots, lane: int, voltage: np.ndarray) -> None:
+    """Real and imaginary parts stay apart until the end, so that the inner loops vectorise across buses."""
+    real, imaginary = slots.voltage[0], slots.voltage[1]
+    for bus in range(len(voltage)):
+        real[bus] = imaginary[bus] = 0
+    for unit in range(slots.transfer.shape[1] if len(voltage) else 0):
+        g, b = slots.transfer[lane, unit, 0], slots.transfer[lane, unit, 1]
+        e_re, e_im = bank.source[2 * unit, lane], bank.source[2 * unit + 1, lane]
+        for bus in range(len(voltage)):
+            real[bus] += g[bus] * e_re - b[bus] * e_im
+            imaginary[bus] += g[bus] * e_im + b[bus] * e_re
+    for bus in range(len(voltage)):
+        voltage[bus] = complex(real[bus], imaginary[bus])
+
+
+@routine
+def _take_frame(bank: Bank, slots: Slots, lane: int, results: Results) -> None:
+    trial, frame = slots.trial[lane], slots.frame[lane]
+    _read_voltages(bank, slots, lane, results.voltage[trial, frame])
+    for unit in range(results.rotor_rad.shape[2]):
+        results.rotor_rad[trial, frame, unit] = bank.states[unit, lane]
+    slots.frame[lane] += 1
+
+
+@routine
+def _measure_spread(units: int, bank: Bank, slots: Slots) -> None:
+    for unit in range(units):
+        store(bank.probe, unit, load(bank.states, unit) - load(slots.resting, unit))
+    for kind, (rows, first) in enumerate(((bank.states, 0), (bank.states, units), (bank.probe, 0))):
+        low = high = total = load(rows, first)
+        for unit in range(1, units):
+            value = load(rows, first + unit)
+            low, high, total = minimum(low, value), maximum(high, value), total + value
+        store(slots.spreads, kind, high - low + 0 * total)  # minimum and maximum would drop a NaN
+
+
+@routine
+def _has_calmed(plan: Plan, slots: Slots, lane: int) -> bool:
+    """True after a lap in which a small swing clearly decayed, and every rotor was back near its start.
+
+    The last test keeps running a grid that a trip has left without an equilibrium, and that drifts apart slowly.
+    """
+    watch = slots.watch[lane]
+    watch.swing = max(watch.swing, slots.spreads[1, lane] * plan.rad_per_s)
+    watch.strayed = max(watch.strayed, slots.spreads[2, lane])
+    if slots.time_s[lane] < watch.lap_ends_s:
+        return False
+    calm = watch.swing < min(_CALM_RAD_PER_S, _CALM_DECAY * watch.last_swing) and watch.strayed < _CALM_RAD
+    watch.last_swing, watch.swing, watch.strayed = watch.swing, 0.0, 0.0
+    watch.lap_ends_s += _LAP_S
+    return calm
+
+
+def _build(source_digest: str) -> Any:
+    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+    def run(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, results: Results) -> None:
+        source_digest  # noqa: B018  Numba's cache watches this file alone, but it also hashes the closure.
+        taken, busy = 0, True
+        while busy:
+            busy = False
+            _measure_spread(len(plan.machines), bank, slots)
+            if results.voltage.size:
+                find_sources(plan.machines, bank.states, bank)
+            for lane in range(LANES):
+                trial, now = slots.trial[lane], slots.time_s[lane] + _SOON_S
+                bank.step_s[0, lane] = 0.0
+                if trial < 0:
+                    if taken < len(queue.point):
+                        slots.trial[lane], taken, busy = taken, taken + 1, True
+                        _begin(points, queue.point[slots.trial[lane]], bank, slots, lane)
+                        _switch(plan, points, queue, bank, slots, lane)
+                    continue
+
+                busy, cleared_s, spread = True, queue.duration_s[trial], slots.spreads[0, lane]
+                end_s, next_s = cleared_s + plan.horizon_s, np.inf
+                if now <= end_s + 2 * _SOON_S and not spread <= results.spread_rad[trial]:
+                    results.spread_rad[trial] = spread
+                watch = slots.watch[lane]
+                if slots.time_s[lane] == 0:
+                    _read_voltages(bank, slots, lane, results.switching[trial, 0])
+                if not slots.cleared[lane] and now >= cleared_s:
+                    _read_voltages(bank, slots, lane, results.switching[trial, 1])
+                    slots.cleared[lane], watch.lap_ends_s = True, now + _LAP_S
+                    watch.swing = watch.last_swing = 0.0
+                    _switch(plan, points, queue, bank, slots, lane)
+                    _read_voltages(bank, slots, lane, results.switching[trial, 2])
+                if slots.frame[lane] < queue.frames[trial]:
+                    next_s = queue.first_frame_s[trial] + slots.frame[lane] * plan.frame_s
+                    if now >= next_s:
+                        _take_frame(bank, slots, lane, results)
+                        next_s += plan.frame_s
+                if plan.stop_when_calm and slots.cleared[lane] and _has_calmed(plan, slots, lane):
+                    end_s = now
+                if (now < end_s or not slots.cleared[lane]) and results.spread_rad[trial] <= plan.limit_rad:
+                    next_s = min(next_s, end_s)
+                elif slots.frame[lane] == queue.frames[trial]:
+                    slots.trial[lane] = -1
+                    continue
+                if not slots.cleared[lane]:
+                    next_s = min(next_s, cleared_s)
+                step_s = min(plan.step_s, next_s - slots.time_s[lane])
+                bank.step_s[0, lane] = step_s
+                slots.time_s[lane] += step_s
+            advance(plan.machines, plan.controls, plan.rad_per_s, bank)
+
+    return run
+
+
+def _digest() -> str:
+    package = Path(__file__).parent.parent
+    files = sorted([package / "lanes.py", *package.glob("devices/*.py"), *package.glob("fast/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+run_queue = _build(_digest())

@@ -1,0 +1,167 @@
+"""A grid's data, apart from any equation. Network values are per unit on 100 MVA."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from pmutwin_core.errors import PmutwinError
+
+BASE_MVA = 100.0
+
+
+class _Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Bus(_Record, frozen=True):
+    """`p` and `q` are the load, `g` and `b` the shunt, and `vm` and `va_rad` where the power flow starts."""
+
+    number: int
+    p: float = 0.0
+    q: float = 0.0
+    g: float = 0.0
+    b: float = 0.0
+    vm: float = 1.0
+    va_rad: float = 0.0
+
+
+class Branch(_Record, frozen=True):
+    """A pi section, behind an ideal transformer at its first end. `g` and `b` are totals for both ends."""
+
+    ends: tuple[int, int]
+    r: float
+    x: float
+    b: float = 0.0
+    g: float = 0.0
+    tap: float = 1.0
+    shift_rad: float = 0.0
+    transformer: bool = False
+    circuit: str = "1"
+    case_id: int | str | None = None
+
+
+class Device(_Record, frozen=True):
+    model: str
+    parameters: dict[str, float]
+
+
+class Unit(_Record, frozen=True):
+    """A generating unit that holds its bus at `vm`. Its first device is the machine; the rest control it."""
+
+    bus: int
+    p: float
+    vm: float
+    mva: float
+    devices: tuple[Device, ...]
+    q: float = 0.0
+    slack: bool = False
+    case_id: int | str | None = None
+
+
+class Grid(_Record, frozen=True):
+    """`andes_only` lists what keeps a user's case off the fast engine, and `case_file` is where it lives."""
+
+    name: str
+    frequency_hz: float
+    buses: tuple[Bus, ...]
+    branches: tuple[Branch, ...]
+    units: tuple[Unit, ...]
+    wind_buses: tuple[int, ...] = ()
+    solar_buses: tuple[int, ...] = ()
+    governor_headroom: float = 1.0
+    planned_pu: float | None = None  # the case's total dispatch, kept when units are taken out
+    case_file: str | None = None
+    andes_only: tuple[str, ...] = ()
+
+    @property
+    def bus_numbers(self) -> tuple[int, ...]:
+        return tuple(bus.number for bus in self.buses)
+
+    def bus_positions(self, numbers: Iterable[int]) -> list[int]:
+        known = {number: k for k, number in enumerate(self.bus_numbers)}
+        try:
+            return [known[number] for number in numbers]
+        except KeyError as error:
+            raise PmutwinError(
+                f"{self.name} has no bus {error.args[0]}. Its buses run from {min(known)} to {max(known)}."
+            ) from None
+
+    def branch_name(self, branch: Branch) -> str:
+        """`16-17`, or `42-49:2` where circuits run in parallel."""
+        pair = "{}-{}".format(*branch.ends)
+        return pair if branch.circuit == "1" and len(self._between(*branch.ends)) == 1 else f"{pair}:{branch.circuit}"
+
+    def branch(self, name: str) -> Branch:
+        first, second, circuit = parse_branch_name(name)
+        self.bus_positions((first, second))
+        found = [b for b in self._between(first, second) if circuit in (None, b.circuit)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise PmutwinError(f"{name} has parallel circuits. Name one: {', '.join(map(self.branch_name, found))}.")
+        nearby = ", ".join(self.branch_name(b) for b in self.branches if first in b.ends) or "none"
+        raise PmutwinError(f"{self.name} has no line {name} in service. Those at bus {first}: {nearby}.")
+
+    def _between(self, first: int, second: int) -> list[Branch]:
+        return [b for b in self.branches if b.ends in ((first, second), (second, first))]
+
+    def energised(self, opened: Collection[Branch] = ()) -> set[int]:
+        """The buses that are still joined to the slack unit once these branches are open."""
+        neighbours: dict[int, list[int]] = {number: [] for number in self.bus_numbers}
+        for branch in self.branches:
+            if branch not in opened:
+                first, second = branch.ends
+                neighbours[first].append(second)
+                neighbours[second].append(first)
+        reached: set[int] = set()
+        front = {unit.bus for unit in self.units if unit.slack}
+        while front:
+            reached |= front
+            front = {other for bus in front for other in neighbours[bus]} - reached
+        return reached
+
+    def islands_machines(self, opened: Collection[Branch] = ()) -> bool:
+        return not {unit.bus for unit in self.units} <= self.energised(opened)
+
+    def without(self, branches: Iterable[str], unit_buses: Collection[int]) -> Grid:
+        """The grid with these branches and the units at these buses out of service."""
+        opened = [self.branch(name) for name in branches]
+        if not opened and not unit_buses:
+            return self
+        for bus in unit_buses:
+            here = [unit for unit in self.units if unit.bus == bus]
+            if not here or any(unit.slack for unit in here):
+                others = ", ".join(str(unit.bus) for unit in self.units if not unit.slack)
+                raise PmutwinError(f"Bus {bus} has no unit that can be taken out. Choose from buses {others}.")
+        left = replace(
+            self,
+            branches=tuple(branch for branch in self.branches if branch not in opened),
+            units=tuple(unit for unit in self.units if unit.bus not in unit_buses),
+            case_file=None,
+            planned_pu=self.planned_pu or sum(unit.p for unit in self.units),
+        )
+        if left.islands_machines():
+            raise PmutwinError(f"These outages split {self.name}'s machines into islands. Keep a path between them.")
+        return left
+
+    def classical(self) -> Grid:
+        """Every machine as a constant voltage behind xd', with no damping and no controls."""
+
+        def simplified(unit: Unit) -> Unit:
+            kept = {name: unit.devices[0].parameters[name] for name in ("M", "xd1")}
+            return replace(unit, devices=(Device("GENCLS", {**kept, "D": 0.0, "ra": 0.0}),))
+
+        if not all(unit.devices for unit in self.units):
+            raise PmutwinError(f"{self.name} has units that are not synchronous machines. Leave out --classical.")
+        return replace(self, units=tuple(map(simplified, self.units)), case_file=None, andes_only=())
+
+
+def parse_branch_name(name: str) -> tuple[int, int, str | None]:
+    match = re.fullmatch(r"\s*(\d+)\s*[-–]\s*(\d+)\s*(?::\s*(\S+)\s*)?", name)
+    if not match:
+        raise PmutwinError(f"{name!r} does not name a line. Write its buses as 16-17, or 42-49:2 for circuit 2.")
+    return int(match[1]), int(match[2]), match[3]

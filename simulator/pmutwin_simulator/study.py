@@ -1,0 +1,164 @@
+"""Draws labelled faults from a scenario."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from pmutwin_core.errors import PmutwinError, require_between
+from pmutwin_simulator.contingency import line_end_contingencies
+from pmutwin_simulator.fast.engine import FastEngine
+from pmutwin_simulator.grid import Grid
+from pmutwin_simulator.powerflow import NoPowerFlow, OperatingPoint, PowerFlow
+from pmutwin_simulator.scenario import Scenario
+from pmutwin_simulator.trials import DEFAULT_RULE, Rule, Trials
+
+MAX_FAULTS_PER_POINT = 64
+UNSTABLE_SHARE = (0.35, 0.5)
+_RAREST_SHARE = 0.002
+_LIMIT_DEG = DEFAULT_RULE.limit_deg
+
+_GLANCE = Rule(horizon_s=0.1)
+
+
+class Purpose(IntEnum):
+    """Each has its own random stream, so no seed can make a test event a training event."""
+
+    DATASET = 1
+    TRAINING = 2
+    CALIBRATION = 3
+    SCORING = 4
+    STREAMING = 5
+    GATE = 6
+    PAPER = 7
+
+
+def generator(seed: int, purpose: Purpose, *stream: int) -> np.random.Generator:
+    require_between("The seed", seed, 0, 2**63 - 1)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *stream)))
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """`natural_unstable` counts the unstable faults among as many drawn without balancing."""
+
+    trials: Trials
+    spread_deg: np.ndarray
+    natural_unstable: int
+
+    @property
+    def stable(self) -> np.ndarray:
+        return self.spread_deg <= _LIMIT_DEG
+
+
+class Study:
+    """A grid in one scenario, ready to simulate."""
+
+    def __init__(self, grid: Grid, scenario: Scenario) -> None:
+        self.whole_grid, self.scenario = grid, scenario
+        self.grid = grid.without(scenario.lines_out, scenario.units_out)
+        self.flow = PowerFlow(self.grid)
+        listed = scenario.contingencies or line_end_contingencies(self.grid)
+        self.contingencies = [c for c in listed if not self.grid.islands_machines(c.opened(self.grid))]
+        if not self.contingencies or len(self.contingencies) < len(scenario.contingencies):
+            islanding = next((str(c) for c in listed if c not in self.contingencies), "every trip")
+            raise PmutwinError(f"In {scenario.name}, {islanding} islands a machine and has no label. Choose another.")
+        if strangers := set(scenario.dispatch) - {unit.bus for unit in self.grid.units}:
+            raise PmutwinError(f"{scenario.name} dispatches bus {min(strangers)}, which has no unit in service.")
+        self._unit_factors = np.array([scenario.dispatch.get(unit.bus, 1.0) for unit in self.grid.units])
+        self.engine = FastEngine(self.flow, self.contingencies)
+
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        """A Dask worker builds the study once, from its description."""
+        return _rebuild, (msgspec.json.encode((self.whole_grid, self.scenario)),)
+
+    def draw_point(self, random: np.random.Generator) -> OperatingPoint:
+        scenario = self.scenario
+        for _ in range(50):
+            levels = (random.uniform(*span) for span in (scenario.load, scenario.wind, scenario.solar))
+            loads, units = (
+                1 + random.uniform(-scenario.spread, scenario.spread, len(records))
+                for records in (self.grid.buses, self.grid.units)
+            )
+            try:
+                return self.flow.solve(self.flow.schedule(*levels, load_factors=loads, unit_factors=units * self._unit_factors))
+            except NoPowerFlow:
+                continue
+        raise NoPowerFlow(f"The power flow has no solution in {scenario.name}. Lower its load or restore a line.")
+
+    def draw(self, random: np.random.Generator, count: int, per_point: int) -> Trials:
+        return Trials(
+            [self.draw_point(random) for _ in range(math.ceil(count / per_point))],
+            np.arange(count) // per_point,
+            random.integers(len(self.contingencies), size=count),
+            random.uniform(*self.scenario.duration_s, count),
+        )
+
+    def label(self, random: np.random.Generator, count: int, per_point: int) -> Labelled:
+        """Draws and simulates `count` faults. A share outside `UNSTABLE_SHARE` is brought to its nearer end."""
+        trials = self.draw(random, count, per_point)
+        spread = self.engine.spread_deg(trials, DEFAULT_RULE)
+        if np.isnan(spread).any():
+            failed = sorted({str(self.contingencies[k]) for k in trials.contingency[np.isnan(spread)]})
+            raise PmutwinError(f"The simulation failed for {'; '.join(failed[:5])}. Check the case's device data.")
+        unstable = spread > _LIMIT_DEG
+        natural = int(unstable.sum())
+        least, most = math.ceil(UNSTABLE_SHARE[0] * count), math.floor(UNSTABLE_SHARE[1] * count)
+        if self.scenario.balance and least <= most and not least <= natural <= most:
+            short = natural < least
+            replaced = random.permutation(np.flatnonzero(unstable != short))[: least - natural if short else natural - most]
+            trials, spread = self._replace(random, trials, spread, replaced, unstable=short)
+        return Labelled(trials, spread, natural)
+
+    def _early_swing_deg(self, trials: Trials) -> np.ndarray:
+        resting_deg = self.engine.resting_spread_deg(trials.points)[trials.point]
+        return self.engine.spread_deg(trials, _GLANCE) - resting_deg
+
+    def _replace(
+        self, random: np.random.Generator, trials: Trials, spread: np.ndarray, rows: np.ndarray, *, unstable: bool
+    ) -> tuple[Trials, np.ndarray]:
+        """Rejection sampling: fills these rows with fresh faults of the scarce class."""
+        points, drawn, found = list(trials.points), len(trials), int(((spread > _LIMIT_DEG) == unstable).sum())
+        # A fault that moves the rotors far less than every unstable one so far is discarded at a glance.
+        # No label rests on this: those that are kept run in full.
+        mild_deg = 0.7 * self._early_swing_deg(trials[spread > _LIMIT_DEG]).min() if unstable and found >= 15 else 0
+        while len(rows):
+            if drawn > 2000 and found < _RAREST_SHARE * drawn:
+                raise PmutwinError(
+                    f"Only {found} of {drawn:,} faults in {self.scenario.name} are {'un' * unstable}stable, too few to "
+                    "balance. In a scenario file, change duration_s or load, or set balance = false."
+                )
+            count = min(max(math.ceil(len(rows) * drawn / (found + 1)), 64), 4096)
+            more = self.draw(random, count, count // 8)
+            if mild_deg > 0:
+                more = more[self._early_swing_deg(more) > mild_deg]
+            more_spread = self.engine.spread_deg(more, DEFAULT_RULE)
+            kept = np.flatnonzero(more_spread > _LIMIT_DEG if unstable else more_spread <= _LIMIT_DEG)
+            drawn, found = drawn + count, found + len(kept)
+            place = np.arange(len(kept)) - np.searchsorted(more.point[kept], more.point[kept])
+            kept = random.permutation(kept[place < MAX_FAULTS_PER_POINT])[: len(rows)]
+            filled, rows = rows[: len(kept)], rows[len(kept) :]
+            used, point = np.unique(more.point[kept], return_inverse=True)
+            trials.point[filled], spread[filled] = len(points) + point, more_spread[kept]
+            trials.contingency[filled], trials.duration_s[filled] = more.contingency[kept], more.duration_s[kept]
+            points += [more.points[k] for k in used]
+        return Trials(points, trials.point, trials.contingency, trials.duration_s), spread
+
+
+@lru_cache(maxsize=4)
+def _rebuild(description: bytes) -> Study:
+    return Study(*msgspec.json.decode(description, type=tuple[Grid, Scenario]))
+
+
+def pieces(count: int, size: int = 1024) -> list[tuple[int, int, int]]:
+    """Splits a draw into (number, faults, faults per point). A small draw spreads over more points."""
+    require_between("The number of faults", count, 1, 100_000_000)
+    parts = math.ceil(count / size)
+    per_point = min(max(count // 256, 2), MAX_FAULTS_PER_POINT)
+    # Even sizes, so that no last piece is too small to balance.
+    return [(k, count // parts + (k < count % parts), per_point) for k in range(parts)]

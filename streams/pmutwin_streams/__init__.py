@@ -1,0 +1,1 @@
+"""Faust agents, Kafka clients, service loops and metrics."""

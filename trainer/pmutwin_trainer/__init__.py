@@ -1,0 +1,1 @@
+"""Networks, fitting, SCP updates and the model registry."""
