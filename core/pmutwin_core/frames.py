@@ -14,6 +14,7 @@ from pmutwin_core.errors import MalformedMessage
 NS = 1_000_000_000
 WIRE_VERSION = 1
 WINDOW_CYCLES = 5
+MAX_MESSAGE_BYTES = 900_000  # under the megabyte that Kafka allows by default
 
 
 def window_frames(rate_hz: float, grid_hz: float) -> int:
@@ -66,7 +67,7 @@ class FrameBlock:
         )
 
 
-class _Wire(msgspec.Struct, array_like=True):
+class FrameMessage(msgspec.Struct, array_like=True):
     version: int
     buses: tuple[int, ...]
     time_ns: bytes
@@ -75,36 +76,52 @@ class _Wire(msgspec.Struct, array_like=True):
     valid: bytes
 
 
-_DECODER = msgspec.msgpack.Decoder(_Wire)
+_DECODER = msgspec.msgpack.Decoder(FrameMessage)
 
 
 def encode_frames(block: FrameBlock) -> bytes:
     return msgspec.msgpack.encode(
-        _Wire(
+        FrameMessage(
             WIRE_VERSION,
             block.buses,
             np.asarray(block.time_ns, "<i8").tobytes(),
             np.asarray(block.vm_pu, "<f4").tobytes(),
             np.asarray(block.va_rad, "<f4").tobytes(),
-            np.packbits(block.valid).tobytes(),
+            np.packbits(block.valid, axis=1).tobytes(),
         )
     )
 
 
-def decode_frames(payload: bytes) -> FrameBlock:
+def open_frames(payload: bytes) -> FrameMessage:
+    """Checks a message without building its arrays, which is cheaper to do for many messages at once."""
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise MalformedMessage(f"A message of frames may hold {MAX_MESSAGE_BYTES:,} bytes, not {len(payload):,}.")
     try:
         wire = _DECODER.decode(payload)
-        if wire.version != WIRE_VERSION:
-            raise ValueError(f"its format version is {wire.version}, not {WIRE_VERSION}")
-        time_ns = np.frombuffer(wire.time_ns, "<i8")
-        shape = (len(time_ns), len(wire.buses))
-        if 0 in shape or len(set(wire.buses)) < len(wire.buses):
-            raise ValueError("it is empty or names a bus twice")
-        valid = np.unpackbits(np.frombuffer(wire.valid, np.uint8))[: math.prod(shape)].reshape(shape)
-        vm_pu, va_rad = (
-            np.where(valid, np.frombuffer(values, "<f4").reshape(shape), np.nan)
-            for values in (wire.vm_pu, wire.va_rad)
-        )
     except ValueError as error:
         raise MalformedMessage(f"Not a block of frames: {error}.") from error
-    return FrameBlock(wire.buses, time_ns, vm_pu, va_rad)
+    if wire.version != WIRE_VERSION:
+        raise MalformedMessage(f"The frames' format version is {wire.version}, not {WIRE_VERSION}.")
+    frames, buses = len(wire.time_ns) // 8, len(wire.buses)
+    sizes = len(wire.time_ns), len(wire.vm_pu), len(wire.va_rad), len(wire.valid)
+    if not frames * buses or sizes != (8 * frames, 4 * frames * buses, 4 * frames * buses, frames * -(-buses // 8)):
+        raise MalformedMessage("Not a block of frames: it is empty, or its parts differ in size.")
+    return wire
+
+
+def unpack_frames(messages: Sequence[FrameMessage]) -> FrameBlock:
+    """One block from messages that have the same buses. A value that no PMU could report is invalid."""
+    buses = messages[0].buses
+    time_ns, vm_pu, va_rad, bits = (
+        np.frombuffer(bytearray().join(getattr(message, name) for message in messages), kind)
+        for name, kind in (("time_ns", "<i8"), ("vm_pu", "<f4"), ("va_rad", "<f4"), ("valid", np.uint8))
+    )
+    vm_pu, va_rad = vm_pu.reshape(-1, len(buses)), va_rad.reshape(-1, len(buses))
+    valid = np.unpackbits(bits.reshape(len(time_ns), -1), axis=1, count=len(buses)).view(bool)
+    invalid = ~(valid & (abs(vm_pu) < 1e9) & (abs(va_rad) < 1e9))
+    vm_pu[invalid] = va_rad[invalid] = np.nan
+    return FrameBlock(buses, time_ns, vm_pu, va_rad)
+
+
+def decode_frames(payload: bytes) -> FrameBlock:
+    return unpack_frames([open_frames(payload)])

@@ -1,10 +1,10 @@
 """The ways in which measurements can be made worse, as settings."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from pmutwin_core.errors import require_between
+from pmutwin_core.errors import PmutwinError, require_between
 
 FilterClass = Literal["P", "M"]
 
@@ -38,3 +38,10 @@ class Impairments(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
 
 
 CLEAN = Impairments()
+
+
+def amend(impairments: Impairments, changes: dict[str, Any]) -> Impairments:
+    try:
+        return msgspec.convert(msgspec.to_builtins(impairments) | changes, Impairments)
+    except msgspec.ValidationError as error:
+        raise PmutwinError(f"These are not impairments: {error}.") from None

@@ -14,6 +14,26 @@ class _Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
     version: int = WIRE_VERSION
 
 
+class TwinCheck(msgspec.Struct, frozen=True, kw_only=True):
+    """The event as the twin re-simulated it. `misfit_pu` is the error that noise does not explain.
+
+    `separating` lists the buses of the machines that lose step, `separates_s` after the fault starts.
+    """
+
+    matched: bool
+    misfit_pu: float
+    fault: str
+    trip: str | None
+    duration_s: float
+    stable: bool
+    cct_s: float | None
+    margin_s: float | None
+    separating: tuple[int, ...] = ()
+    separates_s: float | None = None
+    lines_out: tuple[str, ...] = ()
+    units_out: tuple[int, ...] = ()
+
+
 class Verdict(_Message, frozen=True, kw_only=True, tag="verdict"):
     """The answer when the five-cycle window closes.
 
@@ -40,7 +60,10 @@ class Verdict(_Message, frozen=True, kw_only=True, tag="verdict"):
 
 
 class Revision(Verdict, frozen=True, kw_only=True, tag="revision"):
-    """A later answer about the same event."""
+    """A later answer about the same event, from its later `frames` or from the `twin`."""
+
+    basis: Literal["frames", "twin"]
+    twin: TwinCheck | None = None
 
 
 class Label(_Message, frozen=True, kw_only=True, tag="label"):
@@ -60,6 +83,7 @@ class Label(_Message, frozen=True, kw_only=True, tag="label"):
     event: str | None = None
     correct: bool | None = None
     accuracy: float | None = None
+    snr_db: float | None = None
 
 
 class Drift(_Message, frozen=True, kw_only=True, tag="drift"):
@@ -83,6 +107,7 @@ class ModelChange(_Message, frozen=True, kw_only=True, tag="model"):
     parent: str | None = None
     reason: str | None = None
     drift: str | None = None
+    sent_ms: int = 0  # when the bundle was published, which is the same for every worker
 
 
 class Ranking(_Message, frozen=True, kw_only=True, tag="ranking"):
@@ -99,12 +124,60 @@ class Notice(_Message, frozen=True, kw_only=True, tag="notice"):
     """Something that a person watching should know."""
 
     text: str
-    kind: Literal["info", "bad_data", "scenario"] = "info"
+    kind: Literal["info", "bad_data", "scenario", "refused"] = "info"
     source: str | None = None
 
 
-Event = Verdict | Revision | Label | Drift | ModelChange | Ranking | Notice
+class Control(_Message, frozen=True, kw_only=True, tag="control"):
+    """A request to the player of `source`, or to every player. What is left out stays as it is.
+
+    `impairments` holds only the fields that change. `rollback` names a grid, and is for its trainer.
+    """
+
+    source: str | None = None
+    impairments: dict[str, Any] | None = None
+    fault: tuple[int, str | None, float] | None = None  # bus, trip, duration
+    scenario: dict[str, Any] | str | None = None
+    recording: str | None = None
+    speed: float | None = None  # 0 is as fast as possible
+    paused: bool | None = None
+    seek_s: float | None = None
+    loop: bool | None = None
+    rollback: str | None = None
+
+
+class Status(_Message, frozen=True, kw_only=True, tag="status"):
+    """What a player is doing, sent each second and after each change."""
+
+    source: str
+    speed: float
+    paused: bool
+    impairments: dict[str, Any]
+    grid: str | None = None
+    scenario: str | None = None
+    lines_out: tuple[str, ...] = ()
+    recording: str | None = None
+    position_s: float = 0.0
+    length_s: float | None = None
+    loop: bool = False
+
+
+Event = Verdict | Revision | Label | Drift | ModelChange | Ranking | Notice | Control | Status
 _DECODER = msgspec.json.Decoder(Event)
+
+
+def identity(event: Event) -> tuple[object, ...] | None:
+    """The same for an event and its repeat, from whichever worker. None where a repeat does no harm."""
+    match event:
+        case Revision():
+            return event.basis, event.event
+        case Verdict() | Label():
+            return type(event).__name__, event.event
+        case Drift():
+            return "drift", event.id
+        case ModelChange():
+            return "model", event.model, event.published, event.drift, event.sent_ms, event.published or event.reason
+    return None
 
 
 def encode_event(event: Event) -> bytes:

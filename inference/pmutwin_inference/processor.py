@@ -2,23 +2,22 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Answer, Ranking, Revision, Verdict
 from pmutwin_inference.detector import Detector, Disturbance
+from pmutwin_inference.followup import FollowUp
 from pmutwin_inference.model import Model
 from pmutwin_inference.summary import Summaries, summarise, summarise_quiet
-from pmutwin_inference.swings import HORIZON_STRIDES, STRIDE_NS, swing_features
 from pmutwin_inference.timeline import Timeline
 
 MOST_LOST_SHARE = 0.1
 LEAST_SNR_DB = 16.0
-_SWING_STABLE, _SWING_UNSTABLE = -6.5, 3.5  # logits at which the later frames decide
+_KEPT = 4096
 
 
 def most_lost(channels: int) -> int:
@@ -34,41 +33,24 @@ class Evidence:
     summary: Summaries | None
 
 
-@dataclass(slots=True)
-class _Open:
-    """An uncertain event that waits for more frames."""
-
-    evidence: Evidence
-    model: Model
-    frames: list[FrameBlock] = field(default_factory=list)
-    strides: int = 0
-
-
-def revise(verdict: Verdict, answer: Answer, decided_ns: int, reason: str, **changes: Any) -> Revision:
-    """A grid that was seen to hold cannot have had a CCT under the fault's duration, nor the reverse."""
-    fields = msgspec.structs.asdict(verdict) | changes | {"verdict": answer, "decided_ns": decided_ns, "reason": reason}
-    if answer != "uncertain" and fields["margin_s"] is not None:
-        shift_s = max(-fields["margin_s"], 0) if answer == "stable" else min(-fields["margin_s"], 0)
-        fields["margin_s"], fields["cct_s"] = fields["margin_s"] + shift_s, fields["cct_s"] + shift_s
-        fields["cct_low_s"] = min(fields["cct_low_s"], fields["cct_s"])
-    return Revision(**fields)
-
-
 class Processor:
     """`model` may be replaced between calls; an event is judged by the one in place as its window closes.
 
-    `evidence` keeps what the latest verdicts rest on, for the caller to take.
+    For the caller to take, `evidence` keeps what the latest verdicts rest on, and `outcomes` how their
+    events were then seen to end.
     """
 
     def __init__(self, source: str, model: Model | None, *, rank: bool = False) -> None:
         self.source, self.model = source, model
-        self.evidence: deque[Evidence] = deque(maxlen=256)
+        self.evidence: deque[Evidence] = deque(maxlen=_KEPT)
+        self.outcomes: deque[Revision] = deque(maxlen=_KEPT)
+        self.quiet: Summaries | None = None  # the operating point behind the latest ranking
         self.timeline = Timeline()
         self._rank, self._ranked_s = rank, 0
         self._detector = Detector(self._grid_hz)
         self._buses: tuple[int, ...] = ()
         self._origin_ns: int | None = None
-        self._open: _Open | None = None
+        self._following: FollowUp | None = None
         self._doubted_until_ns = 0
 
     @property
@@ -91,7 +73,7 @@ class Processor:
         return events
 
     def finish(self, why: str = "the recording ends") -> list[Verdict]:
-        self._open, self._doubted_until_ns = None, 0
+        self._following, self._doubted_until_ns = None, 0
         return [self._judge(disturbance).verdict for disturbance in self._detector.finish(why)]
 
     def _select(self, block: FrameBlock) -> FrameBlock:
@@ -117,9 +99,9 @@ class Processor:
             evidence = self._judge(disturbance)
             events.append(evidence.verdict)
             self._doubted_until_ns = 0 if evidence.verdict.verdict == "stable" else disturbance.decided_ns + 10 * NS
-            self._open = None
-            if evidence.verdict.verdict == "uncertain" and self.model:
-                self._open = _Open(evidence, self.model, [disturbance.after])
+            self._following = None
+            if evidence.summary and self.model:
+                self._following = FollowUp(self.model, evidence.verdict, evidence.summary.before[0], disturbance)
         return events + self._follow(unread) + self._ranking(run)
 
     def _judge(self, disturbance: Disturbance) -> Evidence:
@@ -148,25 +130,12 @@ class Processor:
         return self.evidence[-1]
 
     def _follow(self, frames: FrameBlock) -> list[Revision]:
-        waiting = self._open
-        if not waiting or not len(frames):
+        outcome = self._following.feed(frames) if self._following and len(frames) else None
+        if outcome is None:
             return []
-        waiting.frames.append(frames)
-        start_ns = waiting.frames[0].time_ns[0]
-        if frames.time_ns[-1] - start_ns < (waiting.strides + 0.99) * STRIDE_NS:
-            return []
-        after, evidence = FrameBlock.join(waiting.frames), waiting.evidence
-        assert evidence.summary is not None
-        features, time_ns = swing_features(after, evidence.summary.before[0], evidence.disturbance.noise_pu)
-        waiting.frames, waiting.strides = [after], len(features)
-        logits = waiting.model.run("swing", features)[:, 0] if len(features) else np.zeros(0)
-        last = time_ns - start_ns >= (HORIZON_STRIDES - 0.5) * STRIDE_NS
-        decided = np.flatnonzero((logits < _SWING_STABLE) | (logits > _SWING_UNSTABLE) | last)
-        if not len(decided):
-            return []
-        self._open, k = None, decided[0]
-        answer: Answer = "unstable" if logits[k] > 0 else "stable"
-        return [revise(evidence.verdict, answer, int(time_ns[k]), f"seen in {(time_ns[k] - start_ns) / NS:.1f} s of swings")]
+        self._following = None
+        self.outcomes.append(outcome)
+        return [] if outcome.verdict == outcome.first_verdict else [outcome]
 
     def _ranking(self, run: FrameBlock) -> list[Ranking]:
         second, model = int(run.time_ns[-1]) // NS, self.model
@@ -176,6 +145,7 @@ class Processor:
         if quiet is None:
             return []
         self._ranked_s, summary = second, summarise_quiet(quiet)
+        self.quiet = summary
         if _unfit(model, summary):
             return []
         cct_s = model.screen(summary)[0]

@@ -33,6 +33,10 @@ class Timeline:
         self._last_ns = -np.inf
         self._held: FrameBlock | None = None
 
+    @property
+    def now_ns(self) -> int | None:
+        return int(self._last_ns) if self._last_ns > -np.inf else None
+
     def feed(self, block: FrameBlock) -> list[tuple[bool, FrameBlock]]:
         """Runs of frames, each with whether a gap comes before it."""
         if self._held is not None and self._held.buses == block.buses:

@@ -38,16 +38,22 @@ class Conditions:
         if self.off_nominal_hz:
             va = wrap(va + (2 * np.pi * self.off_nominal_hz / NS * block.time_ns[:, None]).astype(np.float32))
         settings = self.impairments
+        # The noise is drawn last, so that a longer recording of one event starts with the same frames.
+        chosen = random.permutation(channels) if self.lost or self.frozen else np.arange(0)
+        rest = settings.without("snr_db", "filter", "seed")
+        impairer = None if rest == CLEAN else Impairer(rest, random=random)
         if settings.snr_db is not None:
             vm, va = add_noise(vm, va, settings.snr_db, random)
         if self.lost or self.frozen:
-            chosen, vm, va = random.permutation(channels), vm.copy(), va.copy()
+            vm, va = vm.copy(), va.copy()
             lost, frozen = np.split(chosen, np.cumsum([round(self.lost * channels), round(self.frozen * channels)]))[:2]
             vm[:, lost] = va[:, lost] = np.nan
             vm[:, frozen], va[:, frozen] = vm[0, frozen], va[0, frozen]
         block = FrameBlock(block.buses, block.time_ns, vm, va)
-        rest = settings.without("snr_db", "filter", "seed")
-        return block if rest == CLEAN else Impairer(rest, random=random).whole(block)
+        return impairer.whole(block) if impairer else block
+
+
+CLEAN_AND_NOISY = [Conditions(), Conditions(impairments=Impairments(30))]
 
 
 def measure(

@@ -83,7 +83,7 @@ class Source:
             blocks = measure(self.study, trials[rows], self.buses, conditions or varied_sampling(random), random, after_s)
             for row, block in zip(rows, blocks, strict=True):
                 block = (conditions or varied_damage(random, channels)).apply(block, random)
-                found = Detector(grid_hz).feed(block)
+                found = Detector(grid_hz).feed(block) if len(block) else []
                 if found and not found[0].problem:
                     summary = summarise(found[0], grid_hz)
                     if np.isnan(summary.depth).sum() <= most_lost(channels):

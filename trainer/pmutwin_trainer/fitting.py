@@ -1,6 +1,9 @@
 """Losses, and the one training loop."""
 
 import math
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,11 +13,13 @@ from torch import Tensor, nn
 
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.model import LONGEST_CCT_S
+from pmutwin_simulator.parallel import cores
 from pmutwin_trainer.examples import Examples
 from pmutwin_trainer.networks import CCT_UNIT_S
 
 Loss = Callable[..., Tensor]
 """Takes a batch's outputs, then its targets."""
+_TITLES = {"classifier": "the DRSN", "cct": "the CCT regressor", "screen": "the ranking", "swing": "the follow-up"}
 
 
 def device() -> torch.device:
@@ -84,7 +89,8 @@ def fit(
     task: Task,
     epochs: float,
     *,
-    rate: float = 3e-3,
+    seed: int = 0,
+    rate: float = 4e-3,
     decay: float = 0.05,
     batch: int = 256,
     penalise: Callable[[], None] | None = None,
@@ -102,9 +108,10 @@ def fit(
     network.to(place).train(not keep_statistics)
     groups = [[p for p in network.parameters() if (p.ndim > 1) == matrix] for matrix in (True, False)]
     optimiser = torch.optim.AdamW([{"params": groups[0], "weight_decay": decay}, {"params": groups[1], "weight_decay": 0}], fused=True)
+    random = torch.Generator().manual_seed(seed)
     for step in range(steps):
         if step % per_epoch == 0:
-            order = torch.randperm(len(features)).to(place)
+            order = torch.randperm(len(features), generator=random).to(place)
         for group in optimiser.param_groups:
             group["lr"] = rate * min((step + 1) / (0.05 * steps), (steps - step) / (0.95 * steps))
         rows = order[step % per_epoch * batch :][:batch]
@@ -116,6 +123,37 @@ def fit(
         if step % 50 == 0 or step == steps - 1:
             progress(f"Training {name}", step + 1, steps)
     network.cpu().eval()
+
+
+def fit_together(
+    networks: nn.ModuleDict,
+    work: dict[str, Task],
+    epochs: float,
+    seed: int,
+    jobs: int | None,
+    progress: Progress,
+    options: Callable[[str], dict[str, Any]] = lambda name: {},
+) -> None:
+    """Networks this small gain little from sharing cores, so each takes one of its own, side by side."""
+    stopping = threading.Event()
+
+    def report(task: str, done: int, total: int) -> None:
+        if stopping.is_set():
+            raise CancelledError
+        progress(task, done, total)
+
+    def train(name: str) -> None:
+        torch.set_num_threads(1)
+        # The classifier is the slowest, and the others make use of the time that it takes.
+        rounds = epochs * (1 if name == "classifier" else 1.5)
+        batch = 512 if len(work[name].features) > 50_000 else 256
+        fit(networks[name], work[name], rounds, seed=seed, batch=batch, name=_TITLES[name], progress=report, **options(name))
+
+    with ThreadPoolExecutor(cores(jobs)) as pool:
+        try:
+            list(pool.map(train, work))
+        finally:
+            stopping.set()
 
 
 @torch.no_grad()

@@ -47,13 +47,16 @@ class ResidualUnit(nn.Module):
     With no `thresholds` it is a plain pre-activation residual unit.
     """
 
+    averaging: Tensor | None
+
     def __init__(self, steps: int, width: int, thresholds: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
             *(ChannelNorm(width), nn.ReLU(), TimeConv(steps, width, width)),
             *(ChannelNorm(width), nn.ReLU(), TimeConv(steps, width, width)),
         )
-        self.shared = thresholds == 1
+        # A buffer and not a plain mean, so that widening the unit keeps its function.
+        self.register_buffer("averaging", torch.full((width, 1), 1 / width) if thresholds == 1 else None)
         self.attention = None
         if thresholds:
             last = nn.Linear(width, thresholds)
@@ -65,7 +68,7 @@ class ResidualUnit(nn.Module):
         if self.attention is None:
             return x + u
         size = u.abs().mean(dim=1)
-        threshold = (self.attention(size) * (size.mean(dim=1, keepdim=True) if self.shared else size))[:, None]
+        threshold = (self.attention(size) * (size if self.averaging is None else size @ self.averaging))[:, None]
         return x + torch.relu(u - threshold) - torch.relu(-u - threshold)
 
 
@@ -96,7 +99,8 @@ class Classifier(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         columns = self.columns
         first = self.motion(features[:, columns.context : columns.window].reshape(-1, INSTANTS, 2 * columns.buses))
-        return self.trunk(first + self.context(features[:, : columns.context]).reshape(first.shape))
+        context = self.context(features[:, : columns.context]).reshape(-1, first.shape[2], INSTANTS)
+        return self.trunk(first + context.transpose(1, 2))
 
 
 class Perceptron(nn.Module):
@@ -149,3 +153,24 @@ WIDTHS = {"classifier": 64, "cct": 128, "screen": 96, "swing": 48}
 def widths_of(weights: dict[str, Tensor]) -> dict[str, int]:
     found = {name: len(weights[f"{name}.first.bias"]) for name in ("cct", "screen", "swing")}
     return found | {"classifier": weights["classifier.motion.weight"].shape[2]}
+
+
+def corner(tensor: Tensor, like: Tensor) -> Tensor:
+    """The part of a widened tensor that the narrower one fills."""
+    return tensor[tuple(slice(size) for size in like.shape)]
+
+
+def widen(networks: nn.ModuleDict, columns: Columns, contingencies: int) -> nn.ModuleDict:
+    """Half as wide again, with the same function: new units read the old ones, but do not yet feed them."""
+    old = networks.state_dict()
+    widths = {name: width if name == "swing" else width * 3 // 2 for name, width in widths_of(old).items()}
+    wider = build(columns, contingencies, widths)
+    for name, tensor in wider.state_dict().items():
+        if name.endswith("averaging"):
+            tensor.zero_()
+        elif tensor.ndim == 2:  # (outputs, inputs)
+            tensor[: len(old[name])] = 0
+        elif tensor.ndim == 3:  # (taps, inputs, outputs)
+            tensor[:, :, : old[name].shape[2]] = 0
+        corner(tensor, old[name]).copy_(old[name])
+    return wider.eval()

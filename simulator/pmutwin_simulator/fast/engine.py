@@ -20,9 +20,9 @@ class FastEngine:
     An engine holds no results, and threads may share it.
     """
 
-    def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency]) -> None:
+    def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency], layout: Layout | None = None) -> None:
         self._flow = flow
-        self.layout = Layout(flow.grid)
+        self.layout = layout or Layout(flow.grid)
         changes = [switching(flow.grid, contingency) for contingency in contingencies]
         widest = max(len(change.touched) for change in changes)
         self._touched = np.zeros((len(changes), widest), int)
@@ -44,7 +44,7 @@ class FastEngine:
 
     def _prepare(self, points: Sequence[OperatingPoint]) -> Points:
         """A search or a replay returns to the same points, so each keeps what was worked out for it."""
-        fresh = [point for point in points if self not in point.prepared]
+        fresh = [point for point in points if self.layout not in point.prepared]
         if fresh:
             flow, layout, at = self._flow, self.layout, self._flow.unit_buses
             voltage = np.array([point.voltage_pu for point in fresh])
@@ -56,8 +56,8 @@ class FastEngine:
             for point, *rest in zip(fresh, *layout.at_rest(voltage[:, at], power, bus_rad), strict=True):
                 load = point.schedule.demand_pu.conj() / np.where(flow.live, abs(point.voltage_pu) ** 2, 1)
                 impedance = np.linalg.inv(flow.admittance + np.diag(shunt + load))
-                point.prepared[self] = (*rest, impedance, impedance[:, at] * source)
-        return Points(*map(np.array, zip(*(point.prepared[self] for point in points), strict=True)))
+                point.prepared[self.layout] = (*rest, impedance, impedance[:, at] * source)
+        return Points(*map(np.array, zip(*(point.prepared[self.layout] for point in points), strict=True)))
 
     def _run(self, trials: Trials, sampling: Sampling, horizon_s: float, limit_deg: float) -> Traces:
         grid, layout = self._flow.grid, self.layout

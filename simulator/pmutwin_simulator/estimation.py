@@ -1,0 +1,113 @@
+"""Works out what is in service, and the operating point, from steady phasors and the grid's data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmutwin_simulator.grid import Grid
+from pmutwin_simulator.network import branch_admittance
+from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow, Schedule
+
+_LOAD_SPREAD = 0.08  # how far one load strays from its share, as a standard deviation
+_MODEL_ERROR_PU = 0.01
+_LEAST_GAIN = 40.0  # the fall in χ² that it takes to call a line open
+_MOST_OUTAGES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Phasors:
+    """(buses,) mean magnitudes and angles, NaN where there is no PMU, and the standard error of each kind."""
+
+    vm_pu: np.ndarray
+    va_rad: np.ndarray
+    vm_error: float
+    va_error: float
+
+
+@dataclass(frozen=True, slots=True)
+class Topology:
+    lines_out: tuple[str, ...] = ()
+    units_out: tuple[int, ...] = ()
+
+
+class Estimator:
+    """Voltages show only net injections, so load is split from generation by the case's own proportions."""
+
+    def __init__(self, flow: PowerFlow) -> None:
+        grid, count = flow.grid, len(flow.grid.buses)
+        self.flow, self._grid = flow, grid
+        self._shapes = np.zeros((count, 3), complex)  # demand for each unit of load level, wind and solar
+        self._shapes[:, 0] = [complex(bus.p, bus.q) for bus in grid.buses]
+        for column, buses in ((1, grid.wind_buses), (2, grid.solar_buses)):
+            self._shapes[grid.bus_positions(buses), column] = -1
+        self._plain = flow.live & ~np.isin(np.arange(count), flow.unit_buses)
+        passive = self._plain & ~self._shapes.any(axis=1)
+        # Every set of voltages that injects nothing at the passive buses is a mix of these columns.
+        constraints = np.vstack([flow.admittance[passive], np.eye(count)[~flow.live]])
+        self._basis = np.linalg.svd(constraints)[2][len(constraints) :].conj().T if len(constraints) else np.eye(count)
+        self._ends = np.reshape(grid.bus_positions(bus for branch in grid.branches for bus in branch.ends), (-1, 2))
+        self._branches = np.array([branch_admittance(branch) for branch in grid.branches])
+
+    def _expected_demand(self, injected: np.ndarray, usable: np.ndarray) -> np.ndarray:
+        """Fits the levels of load, wind and solar to the buses that have no unit, heeding outliers little."""
+        shapes, demand = self._shapes[usable].real, -injected[usable].real
+        weights = 1 / (_LOAD_SPREAD * abs(shapes[:, 0]) + 0.05)
+        for _ in range(3):
+            levels = np.linalg.lstsq(shapes * weights[:, None], demand * weights, rcond=None)[0]
+            weights = 1 / (_LOAD_SPREAD * abs(shapes[:, 0]) + 0.05 + abs(demand - shapes @ levels))
+        return self._shapes @ levels
+
+    def operating_point(self, seen: Phasors) -> OperatingPoint:
+        """Weighted least squares along and across each phasor, with the zero-injection buses as constraints."""
+        flow, at, known = self.flow, self.flow.unit_buses, np.isfinite(seen.vm_pu + seen.va_rad)
+        turned = self._basis[known] * np.exp(-1j * seen.va_rad[known])[:, None]
+        along, across = 1 / max(seen.vm_error, 1e-5), 1 / max(seen.va_error, 1e-5)
+        rows = np.block([[turned.real * along, -turned.imag * along], [turned.imag * across, turned.real * across]])
+        values = np.append(seen.vm_pu[known] * along, np.zeros(known.sum()))
+        mix = np.linalg.lstsq(rows, values, rcond=None)[0].reshape(2, -1)
+        voltage = self._basis @ (mix[0] + 1j * mix[1])
+
+        injected = voltage * (flow.admittance @ voltage).conj()
+        demand = np.where(self._plain, -injected, self._expected_demand(injected, self._plain)) * flow.live
+        ratings = np.array([unit.mva for unit in self._grid.units])
+        power = (injected + demand)[at] * ratings / np.bincount(at, ratings)[at]
+        middle = np.angle(voltage.sum())
+        angle_rad = middle + np.angle(voltage * np.exp(-1j * middle))
+        return OperatingPoint(Schedule(demand, power.real), voltage, angle_rad, power)
+
+    def topology(self, seen: Phasors) -> Topology:
+        """A line that is open but counted in makes its two buses seem to trade power that they do not have."""
+        grid, admittance, at = self._grid, self.flow.admittance, self.flow.unit_buses
+        voltage = seen.vm_pu * np.exp(1j * seen.va_rad)
+        usable = ~((admittance != 0) @ np.isnan(voltage)) & self.flow.live
+        voltage = np.nan_to_num(voltage)
+        injected = voltage * (admittance @ voltage).conj()
+        carried = voltage[self._ends] * np.einsum("lij,lj->li", self._branches, voltage[self._ends]).conj()
+        g, b = (np.linalg.norm(part, axis=1) for part in (admittance.real, admittance.imag))
+        errors = np.hypot(b * seen.va_error, g * seen.vm_error), np.hypot(b * seen.vm_error, g * seen.va_error)
+        stray = _LOAD_SPREAD * self._shapes[:, 0]
+        # A unit may give anything, so its bus is no evidence either way.
+        p_weight, q_weight = ((self._plain & usable) / (e**2 + s**2 + _MODEL_ERROR_PU**2) for e, s in zip(errors, (stray.real, stray.imag), strict=True))
+
+        def cost(surplus: np.ndarray, buses: np.ndarray) -> np.ndarray:
+            return (surplus.real**2 * p_weight[buses] + surplus.imag**2 * q_weight[buses]).sum(axis=1)
+
+        opened: list[int] = []
+        while len(opened) < _MOST_OUTAGES and (self._plain & usable).sum() >= 3:
+            surplus = (injected + self._expected_demand(injected, self._plain & usable))[self._ends]
+            before, after = cost(surplus, self._ends), cost(surplus - carried, self._ends)
+            gains = np.where(after < 0.5 * before, before - after, 0)
+            gains[opened] = 0
+            best = int(gains.argmax())
+            if gains[best] < _LEAST_GAIN or grid.islands_machines([grid.branches[k] for k in (*opened, best)]):
+                break
+            opened.append(best)
+            injected[self._ends[best]] -= carried[best]
+
+        given = abs(injected + self._expected_demand(injected, self._plain & usable))[at].real
+        margin = 4 * np.hypot(*errors)[at] + 3 * abs(stray[at]) + 2 * _MODEL_ERROR_PU
+        planned = np.array([0 if unit.slack else unit.p for unit in grid.units])
+        idle = usable[at] & (given < margin) & (margin < 0.3 * planned)
+        return Topology(tuple(grid.branch_name(grid.branches[k]) for k in sorted(opened)), tuple(sorted({grid.units[k].bus for k in np.flatnonzero(idle)})))

@@ -1,0 +1,207 @@
+"""The processor service: a shell that carries frames and labels to the pure objects, and their events away."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Protocol
+
+import msgspec
+import numpy as np
+
+from pmutwin_core.errors import MalformedMessage, PmutwinError
+from pmutwin_core.frames import NS, FrameBlock, FrameMessage, open_frames, unpack_frames
+from pmutwin_core.messages import Drift, Event, Label, ModelChange, Notice, Ranking, Status, Verdict, identity
+from pmutwin_inference.bundle import BadBundle
+from pmutwin_inference.drift import DEFAULT_LEVEL
+from pmutwin_inference.ledger import Ledger
+from pmutwin_inference.processor import Processor
+from pmutwin_streams.bus import Bus, Message, Topic
+from pmutwin_streams.checker import Checker, Findings, topology_drift
+from pmutwin_streams.shelf import Shelf
+
+MAX_SOURCES = 2000
+_FUTURE_NS = 366 * 86_400 * NS  # a fast replay runs ahead of the wall clock, but not by this much
+_BATCH_MESSAGES, _BATCH_BYTES = 2000, 2_000_000
+_REMEMBERED = 20_000
+
+
+class Tap(Protocol):
+    """Sees what this worker handles. It must not block."""
+
+    def frames(self, source: str, block: FrameBlock) -> None: ...
+
+    def event(self, event: Event, predicted: FrameBlock | None) -> None: ...
+
+
+@dataclass(slots=True)
+class _Source:
+    processor: Processor
+    buses: tuple[int, ...]
+    grid: str | None
+    findings: Findings = field(default_factory=Findings)
+
+
+class ProcessorService:
+    def __init__(self, bus: Bus, shelf: Shelf, *, level: float = DEFAULT_LEVEL, watch_topology: bool = True) -> None:
+        self._bus, self._metrics, self.shelf, self._watch_topology = bus, bus.metrics, shelf, watch_topology
+        self.taps: list[Tap] = []
+        self.unchecked: set[str] = set()
+        self._ledger, self._checker = Ledger(level), Checker(bus.metrics, self._emit)
+        self._sources: OrderedDict[str, _Source] = OrderedDict()
+        self._pending: dict[str, list[tuple[FrameMessage, float]]] = {}
+        self._pending_messages = self._pending_bytes = 0
+        self._announced: OrderedDict[tuple[object, ...], None] = OrderedDict()
+        bus.listen(Topic.MODELS, self._on_model, backlog=1000)
+        bus.listen_to_events(Topic.EVENTS, self._on_event, backlog=5000)
+        bus.listen(Topic.FRAMES, self._on_frames, shared=True)
+        bus.listen_to_events(Topic.LABELS, self._on_label, shared=True)
+
+    def grid_of(self, source: str) -> str | None:
+        return self._sources[source].grid if source in self._sources else None
+
+    async def _on_frames(self, message: Message) -> None:
+        """Messages that have queued up are handled together, so that a worker that is behind speeds up."""
+        try:
+            wire = open_frames(message.payload)
+            if message.key not in self._sources and not re.fullmatch(r"[^\x00-\x1f]{1,100}", message.key):
+                raise MalformedMessage("Its key must name the source, in 100 characters at most.")
+            if not 0 <= int.from_bytes(wire.time_ns[:8], "little", signed=True) < time.time_ns() + _FUTURE_NS:
+                raise MalformedMessage("It is dated before 1970, or over a year ahead.")
+            self._pending.setdefault(message.key, []).append((wire, message.sent_s))
+            self._pending_messages += 1
+            self._pending_bytes += len(message.payload)
+        finally:
+            if not message.more or self._pending_messages >= _BATCH_MESSAGES or self._pending_bytes > _BATCH_BYTES:
+                await self._work_off()
+
+    async def _work_off(self) -> None:
+        pending, self._pending, self._pending_messages, self._pending_bytes = self._pending, {}, 0, 0
+        for name, waiting in pending.items():
+            for _, group in groupby(waiting, key=lambda item: item[0].buses):
+                wires, sent_s = zip(*group, strict=True)
+                with self._bus.guarding(name):
+                    block = unpack_frames(wires)
+                    await self._process(name, block, sent_s[-1], live=len(block) < 20 * len(wires))
+
+    async def _source(self, name: str, buses: tuple[int, ...]) -> _Source:
+        source = self._sources.get(name)
+        if source is None or source.buses != buses:
+            try:
+                grid = self.shelf.grid_of(buses)
+            except PmutwinError as error:
+                grid = None
+                await self._emit(Notice(text=f"{name}: {error}", kind="refused", source=name))
+            model = self.shelf.model(grid) if grid else None
+            if source and source.grid == grid:
+                source.buses = buses
+            else:
+                source = self._sources[name] = _Source(Processor(name, model, rank=True), buses, grid)
+            if model:
+                self._metrics.version.labels(grid).set(model.card.version)
+            if len(self._sources) > MAX_SOURCES:
+                self._sources.popitem(last=False)
+        self._sources.move_to_end(name)
+        return source
+
+    async def _process(self, name: str, block: FrameBlock, sent_s: float, *, live: bool) -> None:
+        source = await self._source(name, block.buses)
+        processor, dropped = source.processor, source.processor.timeline.dropped
+        events = processor.feed(block)
+        for event in events:
+            if type(event) is Verdict:
+                self._metrics.latency.observe(time.time() - sent_s)
+            await self._emit(event)
+        for tap in self.taps:
+            tap.frames(name, block)
+        self._metrics.saw_frames(name, len(block), int(np.isnan(block.vm_pu).sum()), sent_s)
+        if processor.timeline.dropped > dropped:
+            self._metrics.dropped.inc(processor.timeline.dropped - dropped)
+        if events or processor.outcomes:
+            await self._follow_up(source, events, live=live)
+        if now_ns := processor.timeline.now_ns:
+            for label in source.findings.due(now_ns):
+                await self._emit_all(self._ledger.add_label(label))
+            await self._emit_all(self._ledger.saw_frames(name, int(block.time_ns[0]), now_ns))
+
+    async def _follow_up(self, source: _Source, events: list[Verdict | Ranking], *, live: bool) -> None:
+        processor = source.processor
+        twin = self.shelf.twin(source.grid) if source.grid and processor.source not in self.unchecked else None
+        while processor.evidence:
+            evidence = processor.evidence.popleft()
+            await self._emit_all(self._ledger.add_verdict(evidence.verdict, evidence.summary))
+            if twin and evidence.summary:
+                await self._checker.submit(twin, evidence, source.findings, live=live)
+        while processor.outcomes:
+            source.findings.offer(processor.outcomes.popleft())
+        watching = twin and self._watch_topology and events and isinstance(events[-1], Ranking)
+        if watching and twin and processor.model and processor.quiet:
+            await self._emit_all(filter(None, [topology_drift(twin, source.findings, processor.model.card, processor.source, processor.quiet)]))
+
+    async def _on_label(self, label: Event) -> None:
+        if not isinstance(label, Label):
+            raise MalformedMessage("Only labels belong on the labels topic.")
+        if source := self._sources.get(label.source):
+            source.findings.has_labels = True
+        await self._emit_all(self._ledger.add_label(label))
+
+    async def _on_model(self, message: Message) -> None:
+        """The swap is one assignment between two blocks of frames, so it loses none."""
+        present = self.shelf.card(message.key)
+        try:
+            model = await asyncio.to_thread(self.shelf.offer, message.key, message.payload)
+        except BadBundle as error:
+            self._metrics.malformed.inc()
+            return await self._emit(ModelChange(model=present.name if present else "", published=False, reason=f"a bundle was refused: {error}"))
+        if model:
+            self.shelf.swap(model)
+            for name, source in list(self._sources.items()):
+                if source.grid == message.key:
+                    source.processor.model = model
+                elif source.grid is None:  # it may be this grid's first model
+                    del self._sources[name]
+            self._metrics.version.labels(message.key).set(model.card.version)
+            change = ModelChange(model=model.card.name, published=True, parent=model.card.parent, reason=f"it replaces {present.name}" if present else None, sent_ms=round(message.sent_s * 1000))
+            await self._emit(change)
+
+    async def _on_event(self, event: Event) -> None:
+        """Hears what has been announced already, so that frames read again after a takeover repeat nothing."""
+        if self._is_new(event) and isinstance(event, Status | ModelChange):
+            self._metrics.observe(event)
+
+    def _is_new(self, event: Event) -> bool:
+        key = identity(event)
+        if key is None:
+            return True
+        known, self._announced[key] = key in self._announced, None
+        if len(self._announced) > _REMEMBERED:
+            self._announced.popitem(last=False)
+        return not known
+
+    async def _emit_all(self, events: Iterable[Event]) -> None:
+        for event in events:
+            await self._emit(event)
+
+    async def _emit(self, event: Event, predicted: FrameBlock | None = None) -> None:
+        if not self._is_new(event):
+            return
+        if isinstance(event, Drift):
+            await self._bus.announce(event, Topic.DRIFT)
+            event = msgspec.structs.replace(event, windows=b"")
+        await self._bus.announce(event)
+        self._metrics.observe(event)
+        for tap in self.taps:
+            tap.event(event, predicted)
+
+    async def finish(self) -> None:
+        """For a stream that has ended: answers what is still open, and waits for the twin."""
+        await self._bus.drain()
+        for source in self._sources.values():
+            await self._emit_all(source.processor.finish())
+        await self._checker.drain()
+        await self._bus.drain()

@@ -1,0 +1,172 @@
+"""Scores a model through the real processor, on faults that it has never seen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmutwin_core.errors import PmutwinError
+from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.messages import Verdict
+from pmutwin_core.progress import Progress, silent
+from pmutwin_inference.model import Model
+from pmutwin_inference.processor import Processor
+from pmutwin_inference.summary import summarise_quiet
+from pmutwin_simulator.cct import Search, critical_times
+from pmutwin_simulator.dataset import DatasetFile
+from pmutwin_simulator.parallel import ordered_map
+from pmutwin_simulator.study import Labelled, Purpose, Study, generator, pieces
+from pmutwin_simulator.trials import DEFAULT_RULE
+from pmutwin_trainer.calibration import SCORED_CCT_S
+from pmutwin_trainer.conditions import Conditions
+
+_SEARCH = Search(longest_s=SCORED_CCT_S, stride_s=SCORED_CCT_S)
+_AT_ONCE = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    """Fractions, except where the name has a unit. An event with no `p_unstable` counts as misjudged.
+
+    The CCT figures cover CCTs under half a second.
+    """
+
+    model: str
+    events: int
+    accuracy: float
+    missed: float | None
+    false_alarms: float | None
+    unstable_share: float
+    cct_mae_s: float | None
+    unstable_called_stable: float | None  # by the first verdict
+    uncertain: float
+    cannot_assess: float
+    undetected: float
+    clearing_within_frame: float
+    final_accuracy: float
+    calibration_error: float | None
+    warning_lead_s: float | None  # the median, for unstable events that were first `uncertain`
+    cct_low_holds: float | None
+    cct_low_gap_s: float | None  # the median
+    ranking_mae_s: float | None
+
+
+def _number(value: Any) -> float | None:
+    return None if pd.isna(value) else float(value)
+
+
+def scores(model: str, events: pd.DataFrame) -> Scores:
+    unstable, p, timed = events[~events.stable], events.p_unstable, events[events.true_cct_s < SCORED_CCT_S]
+    right = np.where(events.stable, p < 0.5, p >= 0.5)
+    bins = events.assign(gap=p - ~events.stable).groupby((p * 10).clip(upper=9.5) // 1).gap
+    warned = unstable[(unstable.first_verdict == "uncertain") & (unstable.verdict == "unstable")]
+    bounded = timed.dropna(subset="cct_low_s")
+    return Scores(
+        model=model,
+        events=len(events),
+        accuracy=float(right.mean()),
+        missed=_number(1 - pd.Series(right[~events.stable]).mean()),
+        false_alarms=_number(1 - pd.Series(right[events.stable]).mean()),
+        unstable_share=float((~events.stable).mean()),
+        cct_mae_s=_number((timed.cct_s - timed.true_cct_s).abs().mean()),
+        unstable_called_stable=_number((unstable.first_verdict == "stable").mean()),
+        uncertain=float((events.first_verdict == "uncertain").mean()),
+        cannot_assess=float((events.first_verdict == "cannot_assess").mean()),
+        undetected=float(events.first_verdict.isna().mean()),
+        clearing_within_frame=float((events.clearing_error_frames.abs() <= 1.5).mean()),
+        final_accuracy=float((events.verdict == np.where(events.stable, "stable", "unstable")).mean()),
+        calibration_error=_number(bins.sum().abs().sum() / max(p.count(), 1)),
+        warning_lead_s=_number((warned.lost_s - warned.decided_s).median()),
+        cct_low_holds=_number((bounded.cct_low_s <= bounded.true_cct_s).mean()),
+        cct_low_gap_s=_number((bounded.true_cct_s - bounded.cct_low_s).abs().median()),
+        ranking_mae_s=_number((timed.ranked_cct_s - timed.true_cct_s).abs().mean()),
+    )
+
+
+def _play(model: Model, block: FrameBlock, onset_s: float, cleared_s: float, rate_hz: float, contingency: str) -> dict[str, Any]:
+    """The processor's first and last word on the fault at `onset_s`."""
+    processor = Processor("test", model)
+    events = [event for event in processor.feed(block) if isinstance(event, Verdict)] + processor.finish()
+    offset_s = (block.time_ns[0] if len(block) else 0) // NS
+    found = [event for event in events if abs(event.fault_ns / NS - offset_s - onset_s) < 0.15]
+    if not found:
+        return {}
+    first, last = found[0], found[-1]
+    row = {name: getattr(first, name) for name in ("p_unstable", "first_verdict", "cct_s", "cct_low_s")}
+    row |= {"verdict": last.verdict, "decided_s": last.decided_ns / NS - offset_s - onset_s}
+    evidence = next(each for each in processor.evidence if each.verdict is first)
+    if cleared_ns := evidence.disturbance.cleared_ns:
+        row["clearing_error_frames"] = (cleared_ns / NS - offset_s - cleared_s) * rate_hz
+    if evidence.summary and contingency in model.card.contingencies:
+        ranked = model.screen(summarise_quiet(evidence.disturbance.before))
+        row["ranked_cct_s"] = ranked[0, model.card.contingencies.index(contingency)]
+    return row
+
+
+def _judge(model: Model, study: Study, labelled: Labelled, conditions: Conditions, seed: int) -> list[dict[str, Any]]:
+    trials, random = labelled.trials, np.random.default_rng(seed)
+    phase, rows = random.random(len(trials)), [{"lost_s": np.nan} for _ in range(len(trials))]
+    pending = np.arange(len(trials))
+    # Few events need more than the window, so only those are played again to the horizon.
+    for after_s in (0.25, DEFAULT_RULE.horizon_s + 0.2):
+        recorder = conditions.recorder(after_s)
+        for group in (pending[start : start + _AT_ONCE] for start in range(0, len(pending), _AT_ONCE)):
+            blocks, traces = recorder.record(study.grid, study.engine, trials[group], phase[group])
+            slipped = np.ptp(traces.rotor_rad, axis=2) > np.radians(DEFAULT_RULE.limit_deg)
+            for k, block, lost in zip(group, blocks, slipped, strict=True):
+                block = conditions.apply(block.select(model.card.buses), np.random.default_rng([seed, k]))
+                onset_s, name = float(recorder.onset_s(phase[k])), str(study.contingencies[trials.contingency[k]])
+                rows[k] |= _play(model, block, onset_s, onset_s + trials.duration_s[k], conditions.rate_hz, name)
+                rows[k]["lost_s"] = lost.argmax() / conditions.rate_hz if lost.any() else np.nan
+        pending = np.array([k for k in pending if rows[k].get("verdict") not in ("stable", "unstable")], int)
+    return rows
+
+
+_COLUMNS = ("p_unstable", "cct_s", "cct_low_s", "decided_s", "lost_s", "clearing_error_frames", "ranked_cct_s")
+
+
+def _score_piece(
+    model: Model, study: Study, conditions: Sequence[Conditions], seed: int, piece: tuple[int, Any, int]
+) -> list[pd.DataFrame]:
+    """`piece` has either a number of faults to draw, or the faults of a dataset."""
+    random = generator(seed, Purpose.SCORING, piece[0])
+    labelled = piece[1] if isinstance(piece[1], Labelled) else study.label(random, *piece[1:])
+    truth = {
+        "contingency": [str(study.contingencies[k]) for k in labelled.trials.contingency],
+        "duration_s": labelled.trials.duration_s,
+        "stable": labelled.stable,
+        "true_cct_s": critical_times(study.engine, labelled.trials, _SEARCH),
+    }
+    noise_seed = int(random.integers(2**62))
+    tables = (pd.DataFrame(_judge(model, study, labelled, each, noise_seed), columns=[*_COLUMNS, "first_verdict", "verdict"]) for each in conditions)
+    return [table.astype(dict.fromkeys(_COLUMNS, float)).assign(**truth) for table in tables]
+
+
+def judge_events(
+    model: Model,
+    source: Study | DatasetFile,
+    conditions: Sequence[Conditions],
+    count: int,
+    seed: int,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> list[pd.DataFrame]:
+    """The same faults under each of the conditions: a row for each event, with the verdict beside the truth."""
+    study, work = source, pieces(count, 512)
+    if isinstance(source, DatasetFile):
+        if source.identity in model.card.datasets:
+            raise PmutwinError(f"{model.card.name} was trained on these faults. Score it on a dataset of another seed.")
+        study, count, work = source.study, source.samples, ((k, part, 0) for k, part in enumerate(source))
+    if study.grid.bus_numbers != model.card.grid_buses:
+        raise PmutwinError(f"{model.card.name} is not a model of {study.grid.name}. Name the same --grid.")
+    parts: list[list[pd.DataFrame]] = []
+    score = partial(_score_piece, model, study, conditions, seed)
+    for tables in ordered_map(score, work, jobs, processes=count * len(conditions) > 1500):
+        parts.append(tables)
+        progress("Scoring", sum(len(part[0]) for part in parts), count)
+    return [pd.concat(column, ignore_index=True) for column in zip(*parts, strict=True)]

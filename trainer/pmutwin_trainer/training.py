@@ -1,0 +1,111 @@
+"""Trains a bundle from nothing."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import chain, islice
+
+import numpy as np
+import torch
+
+from pmutwin_core.errors import PmutwinError, require_between
+from pmutwin_core.progress import Progress, silent
+from pmutwin_inference.bundle import Bundle, Card
+from pmutwin_inference.features import Scaler
+from pmutwin_inference.model import Model
+from pmutwin_inference.summary import Summaries
+from pmutwin_simulator.dataset import DatasetFile
+from pmutwin_simulator.pmu import DEFAULT_RATE_HZ
+from pmutwin_simulator.scenario import describe
+from pmutwin_simulator.study import Purpose, Study, generator
+from pmutwin_trainer import networks, scp
+from pmutwin_trainer.calibration import calibrate
+from pmutwin_trainer.conditions import CLEAN_AND_NOISY, Conditions
+from pmutwin_trainer.examples import Cut, Examples, Source, natural_examples, swing_examples, training_cuts
+from pmutwin_trainer.fitting import Task, fit_together, logistic_loss, tasks
+from pmutwin_trainer.packing import DEFAULT_REGRESSOR, Trainable
+from pmutwin_trainer.scoring import judge_events, scores
+
+DEFAULT_SAMPLES = 100_000
+_SCALER_PIECES = 12
+
+
+def _dataset_cuts(source: Source, data: DatasetFile, seed: int) -> Iterator[Cut]:
+    for number, labelled in enumerate(data):
+        yield source.around(labelled.trials, generator(seed, Purpose.TRAINING, 0, number))
+
+
+def train_bundle(
+    origin: Study | DatasetFile,
+    samples: int = DEFAULT_SAMPLES,
+    seed: int = 0,
+    *,
+    buses: tuple[int, ...] | None = None,
+    epochs: float = 8,
+    regressor: str = DEFAULT_REGRESSOR,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Bundle:
+    """With a dataset, every one of its faults is used, and `samples` is not."""
+    study = origin.study if isinstance(origin, DatasetFile) else origin
+    require_between("The number of training samples", samples, 100, 5_000_000)
+    require_between("The number of epochs", epochs, 0.1, 1000)
+    buses = tuple(dict.fromkeys(buses or study.grid.bus_numbers))
+    study.grid.bus_positions(buses)
+    if len(buses) < 3:
+        raise PmutwinError("A model needs PMUs at three buses or more. Name more with --buses.")
+    source = Source(study, buses)
+    if isinstance(origin, DatasetFile):
+        cuts, samples = _dataset_cuts(source, origin, seed), 4 * origin.samples
+    else:
+        cuts = training_cuts(source, samples, seed, 0, jobs)
+
+    progress("Simulating faults", 0, samples)
+    first = list(islice(cuts, _SCALER_PIECES))
+    scaler, parts = Scaler.fit(Summaries.join([cut.summaries for cut in first])), []
+    for cut in chain(first, cuts):
+        parts.append(cut.scaled(scaler))
+        progress("Simulating faults", min(sum(map(len, parts)), samples - 1), samples)
+    examples = Examples.join(parts)
+    del parts, first
+    if examples.unstable.mean() < 0.02 or examples.unstable.mean() > 0.98:
+        raise PmutwinError(f"Nearly every fault in {study.scenario.name} ends the same way. Change its duration_s or load.")
+    features, outcomes = swing_examples(source, int(np.clip(samples / 50, 100, 8000)), seed, jobs)
+    progress("Simulating faults", samples, samples)
+
+    names = tuple(map(str, study.contingencies))
+    work = tasks(examples, names, scaler.columns.quiet) | {"swing": Task(logistic_loss, features, (outcomes,))}
+    torch.manual_seed(seed)
+    model = Trainable(scaler, networks.build(scaler.columns, len(names), networks.WIDTHS), {}, {})
+    fit_together(model.networks, work, epochs, seed, jobs, progress)
+    model.gamma = {name: scp.importance(model.networks[name], work[name].features) for name in ("classifier", "cct", "screen")}
+    notes: tuple[str, ...] = ()
+    if regressor != DEFAULT_REGRESSOR:
+        from pmutwin_trainer.regressors.serving import REFITTED_NOTE, fit_to_onnx
+
+        model.graphs["cct"], notes = fit_to_onnx(regressor, examples, seed), (REFITTED_NOTE,)
+
+    grid = study.grid
+    card = Card(
+        grid=grid.name,
+        grid_hz=grid.frequency_hz,
+        grid_buses=grid.bus_numbers,
+        buses=buses,
+        rate_hz=DEFAULT_RATE_HZ,
+        contingencies=names,
+        scenarios=(describe(study.scenario),),
+        method="train",
+        regressor=regressor,
+        seed=seed,
+        samples=len(examples),
+        datasets=(origin.identity,) if isinstance(origin, DatasetFile) else (),
+        notes=notes,
+    )
+    progress("Calibrating", 0, 1)
+    bundle, held_out = model.pack(card), int(np.clip(samples / 25, 300, 20_000))
+    sets = natural_examples(source, scaler, held_out, seed, Purpose.CALIBRATION, 0, CLEAN_AND_NOISY, jobs)
+    bundle = bundle.with_card(calibration=calibrate(Model(bundle), sets))
+    progress("Calibrating", 1, 1)
+    (events,) = judge_events(Model(bundle), study, [Conditions()], held_out, seed, jobs, progress)
+    measured = asdict(scores("", events))
+    del measured["model"]
+    return bundle.with_card(scores={study.scenario.name: measured})
