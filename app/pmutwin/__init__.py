@@ -1,0 +1,48 @@
+"""A streaming PMU-replay digital twin for transient stability. Each command is a call to a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pmutwin.assessing import Assessment, assess
+    from pmutwin.inspecting import Inspection, inspect
+    from pmutwin.learning import evaluate, export, model_card, models, rollback, train, update
+    from pmutwin.live import demo, inject, replay, serve
+    from pmutwin.papers import reproduce
+    from pmutwin.simulating import Simulated, cct, dataset, read_dataset, simulate
+    from pmutwin_core.errors import PmutwinError
+    from pmutwin_core.impairments import Impairments
+    from pmutwin_simulator.contingency import Contingency, Fault
+    from pmutwin_trainer.regressors import REGRESSORS, regressor
+    from pmutwin_trainer.selection import mic, select_features
+
+# Loaded on first use, so that `--help` and each command import only what they need.
+_HOMES = {
+    "pmutwin.assessing": ("Assessment", "assess"),
+    "pmutwin.inspecting": ("Inspection", "inspect"),
+    "pmutwin.learning": ("evaluate", "export", "model_card", "models", "rollback", "train", "update"),
+    "pmutwin.live": ("demo", "inject", "replay", "serve"),
+    "pmutwin.papers": ("reproduce",),
+    "pmutwin.simulating": ("Simulated", "cct", "dataset", "read_dataset", "simulate"),
+    "pmutwin_core.errors": ("PmutwinError",),
+    "pmutwin_core.impairments": ("Impairments",),
+    "pmutwin_simulator.contingency": ("Contingency", "Fault"),
+    "pmutwin_trainer.regressors": ("REGRESSORS", "regressor"),
+    "pmutwin_trainer.selection": ("mic", "select_features"),
+}
+__all__ = [
+    "REGRESSORS", "Assessment", "Contingency", "Fault", "Impairments", "Inspection", "PmutwinError", "Simulated", "assess", "cct", "dataset", "demo",
+    "evaluate", "export", "inject", "inspect", "mic", "model_card", "models", "read_dataset", "regressor", "replay", "reproduce", "rollback",
+    "select_features", "serve", "simulate", "train", "update",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'pmutwin' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -17,6 +17,16 @@ WINDOW_CYCLES = 5
 MAX_MESSAGE_BYTES = 900_000  # under the megabyte that Kafka allows by default
 
 
+def wrap(angle_rad: np.ndarray) -> np.ndarray:
+    return angle_rad - 2 * np.pi * np.rint(angle_rad / (2 * np.pi))
+
+
+def about_reference(vm_pu: np.ndarray, va_rad: np.ndarray) -> np.ndarray:
+    """(frames, buses) angles less that of each frame's sum of phasors."""
+    real, imaginary = (np.nansum(vm_pu * part(va_rad), axis=1) for part in (np.cos, np.sin))
+    return wrap(va_rad - np.arctan2(imaginary, real)[:, None])
+
+
 def window_frames(rate_hz: float, grid_hz: float) -> int:
     """How many frames fall in the five cycles that start at the first frame after clearing."""
     # The slack keeps 60 frames a second at five frames when the timestamps are rounded to milliseconds.

@@ -134,6 +134,7 @@ class Control(_Message, frozen=True, kw_only=True, tag="control"):
     `impairments` holds only the fields that change. `rollback` names a grid, and is for its trainer.
     """
 
+    id: str = ""
     source: str | None = None
     impairments: dict[str, Any] | None = None
     fault: tuple[int, str | None, float] | None = None  # bus, trip, duration
@@ -144,6 +145,13 @@ class Control(_Message, frozen=True, kw_only=True, tag="control"):
     seek_s: float | None = None
     loop: bool | None = None
     rollback: str | None = None
+
+
+class Answered(_Message, frozen=True, kw_only=True, tag="answered"):
+    """The control with this id was taken, or else refused for this reason."""
+
+    control: str
+    refusal: str | None = None
 
 
 class Status(_Message, frozen=True, kw_only=True, tag="status"):
@@ -162,7 +170,7 @@ class Status(_Message, frozen=True, kw_only=True, tag="status"):
     loop: bool = False
 
 
-Event = Verdict | Revision | Label | Drift | ModelChange | Ranking | Notice | Control | Status
+Event = Verdict | Revision | Label | Drift | ModelChange | Ranking | Notice | Control | Answered | Status
 _DECODER = msgspec.json.Decoder(Event)
 
 

@@ -1,4 +1,4 @@
-"""A model bundle: a ZIP of ONNX files, safetensors and a JSON card. Nothing in it is a pickle."""
+"""A model bundle: a ZIP of ONNX files, safetensors, the grid's data and a JSON card. Nothing in it is a pickle."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pmutwin_core.errors import PmutwinError
 FORMAT_VERSION = 1
 MAX_BYTES = 200_000_000
 NETWORKS = ("classifier", "cct", "screen", "swing")
-_FILES = {*(f"{name}.onnx" for name in NETWORKS), "scaler.safetensors", "weights.safetensors", "gamma.safetensors"}
+_FILES = {*(f"{name}.onnx" for name in NETWORKS), "grid.json", "scaler.safetensors", "weights.safetensors", "gamma.safetensors"}
 
 
 class BadBundle(PmutwinError):

@@ -25,6 +25,7 @@ class Disturbance:
     period_ns: int
     noise_pu: float
     depth_pu: float
+    step_pu: float  # the most that a magnitude fell from one frame to the next, as the fault began
     decided_ns: int
     problem: str | None = None
 
@@ -142,8 +143,9 @@ def _disturbance(
 ) -> Disturbance:
     during = frames[onset:cleared]
     depth_pu = float(np.fmax.reduce((frames.vm_pu[trigger.row] + trigger.drop_pu - during.vm_pu).ravel()))
+    step_pu = float(np.fmax.reduce(frames.vm_pu[onset - 1] - frames.vm_pu[onset]))
     parts = frames[trigger.quiet], during, frames[cleared:end], frames[cleared : decided + 1]
-    return Disturbance(*parts, trigger.period_ns, trigger.noise_pu, depth_pu, int(frames.time_ns[decided]), problem)
+    return Disturbance(*parts, trigger.period_ns, trigger.noise_pu, depth_pu, step_pu, int(frames.time_ns[decided]), problem)
 
 
 def _problem(frames: FrameBlock, trigger: _Trigger, onset: int, window: slice, count: int) -> str | None:

@@ -7,6 +7,8 @@ so a filter does not lengthen the fault.
 import numpy as np
 from numba import njit
 
+from pmutwin_core.progress import announce_compiling
+
 BASELINE_NS = 500_000_000
 GUARD_FRAMES = 3  # a filter shows a fault this many frames early, so they stay out of the baseline
 _LEAST_BASELINE_FRAMES = 4
@@ -14,6 +16,7 @@ _LEAST_DEPTH_PU = 0.08
 _NOISE_MULTIPLE = 6.8
 _RINGING_FRAMES = 6
 
+announce_compiling()
 compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 

@@ -18,6 +18,8 @@ from pmutwin_inference.timeline import Timeline
 MOST_LOST_SHARE = 0.1
 LEAST_SNR_DB = 16.0
 _KEPT = 4096
+_SWINGS_LAST_NS = 10 * NS
+_LEAST_STEP_PU = 0.15
 
 
 def most_lost(channels: int) -> int:
@@ -51,7 +53,7 @@ class Processor:
         self._buses: tuple[int, ...] = ()
         self._origin_ns: int | None = None
         self._following: FollowUp | None = None
-        self._doubted_until_ns = 0
+        self._swinging_until_ns, self._held = 0, True
 
     @property
     def _grid_hz(self) -> float:
@@ -73,7 +75,7 @@ class Processor:
         return events
 
     def finish(self, why: str = "the recording ends") -> list[Verdict]:
-        self._following, self._doubted_until_ns = None, 0
+        self._following, self._swinging_until_ns = None, 0
         return [self._judge(disturbance).verdict for disturbance in self._detector.finish(why)]
 
     def _select(self, block: FrameBlock) -> FrameBlock:
@@ -92,17 +94,23 @@ class Processor:
             cut = int(np.searchsorted(unread.time_ns, disturbance.decided_ns, side="right"))
             events += self._follow(unread[:cut])
             unread = unread[cut:]
-            # A grid that is out of step dips again and again. Those dips are not faults.
-            if disturbance.problem and disturbance.fault_ns < self._doubted_until_ns and not disturbance.from_rest:
-                self._doubted_until_ns = disturbance.decided_ns + 10 * NS
+            is_swing = self._is_swing(disturbance)
+            self._swinging_until_ns = disturbance.decided_ns + _SWINGS_LAST_NS
+            if is_swing:
                 continue
             evidence = self._judge(disturbance)
             events.append(evidence.verdict)
-            self._doubted_until_ns = 0 if evidence.verdict.verdict == "stable" else disturbance.decided_ns + 10 * NS
+            self._held = evidence.verdict.verdict == "stable"
             self._following = None
             if evidence.summary and self.model:
                 self._following = FollowUp(self.model, evidence.verdict, evidence.summary.before[0], disturbance)
         return events + self._follow(unread) + self._ranking(run)
+
+    def _is_swing(self, dip: Disturbance) -> bool:
+        """Swings dip too: gently if the grid has held, and deeply again and again if it is out of step."""
+        if dip.fault_ns > self._swinging_until_ns:
+            return False
+        return dip.step_pu < _LEAST_STEP_PU + 4 * dip.noise_pu or not (self._held or dip.from_rest)
 
     def _judge(self, disturbance: Disturbance) -> Evidence:
         model, summary = self.model, None
@@ -133,7 +141,7 @@ class Processor:
         outcome = self._following.feed(frames) if self._following and len(frames) else None
         if outcome is None:
             return []
-        self._following = None
+        self._following, self._held = None, outcome.verdict == "stable"
         self.outcomes.append(outcome)
         return [] if outcome.verdict == outcome.first_verdict else [outcome]
 
@@ -152,6 +160,14 @@ class Processor:
         order = np.argsort(cct_s, kind="stable")
         names, rounded = [model.card.contingencies[k] for k in order], cct_s[order].astype(float).round(4).tolist()
         return [Ranking(source=self.source, time_ns=int(run.time_ns[-1]), model=model.card.name, contingencies=names, cct_s=rounded)]
+
+
+def warm_up(model: Model | None) -> None:
+    """Plays a made-up dip, so that no real event waits for code to be compiled or loaded."""
+    buses = model.card.buses if model else (1, 2, 3)
+    vm_pu = 1 + np.random.default_rng(0).random((200, len(buses)), np.float32) / 100
+    vm_pu[100:110] /= 10
+    Processor("warm-up", model, rank=True).feed(FrameBlock(buses, np.arange(200) * (NS // 100), vm_pu, vm_pu / 10))
 
 
 def _unfit(model: Model, summary: Summaries) -> str | None:

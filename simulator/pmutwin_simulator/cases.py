@@ -1,7 +1,6 @@
 """Reads a user's case through ANDES."""
 
 import logging
-import re
 from collections import Counter
 from contextlib import redirect_stdout
 from io import StringIO
@@ -52,7 +51,7 @@ def _rows(model: Any, *, as_given: bool = False) -> list[dict[str, Any]]:
     return [row for row in rows if row["u"]]
 
 
-def read_case(path: Path) -> Grid:
+def read_case(path: Path, name: str) -> Grid:
     try:
         circuits = None
         if path.suffix.lower() == ".raw":
@@ -76,7 +75,7 @@ def read_case(path: Path) -> Grid:
 
     units, problems = _units(system, base)
     grid = Grid(
-        name=re.sub(r"[^\w-]", "_", path.stem),
+        name=name,
         frequency_hz=float(system.config.freq),
         buses=_buses(system, base),
         branches=_branches(system, base, circuits),

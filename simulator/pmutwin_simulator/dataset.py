@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,12 +15,13 @@ import pyarrow.parquet as pq
 
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing, require_writable
-from pmutwin_core.frames import window_frames
+from pmutwin_core.frames import about_reference, window_frames
+from pmutwin_core.impairments import Impairments
 from pmutwin_core.progress import Progress, silent
 from pmutwin_simulator.cct import critical_times, status
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.parallel import ordered_map
-from pmutwin_simulator.pmu import DEFAULT_RATE_HZ
+from pmutwin_simulator.pmu import DEFAULT_RATE_HZ, add_noise
 from pmutwin_simulator.powerflow import Schedule
 from pmutwin_simulator.scenario import Scenario
 from pmutwin_simulator.study import Labelled, Purpose, Study, generator, pieces
@@ -97,7 +99,8 @@ def write_dataset(
 ) -> DatasetSummary:
     """Finished pieces wait in a folder beside `path`, so that the same call resumes after an interruption."""
     require_writable(path)
-    header = msgspec.json.encode(_Header(FORMAT_VERSION, study.whole_grid, study.scenario, seed, samples, cct))
+    grid = msgspec.structs.replace(study.whole_grid, case_file=None)
+    header = msgspec.json.encode(_Header(FORMAT_VERSION, grid, study.scenario, seed, samples, cct))
     folder = path.with_name(f"{path.name}.{hashlib.sha256(header).hexdigest()[:8]}.parts")
     parts = {piece: folder / f"{piece[0]}.arrow" for piece in pieces(samples)}
     missing = [piece for piece, part in parts.items() if not part.exists()]
@@ -155,3 +158,13 @@ class DatasetFile:
             points = [self.study.flow.solve(Schedule(*row)) for row in zip(p + 1j * q, dispatch, strict=True)]
             contingency, duration_s, spread = (table[name].to_numpy() for name in _EVENT_COLUMNS[1:4])
             yield Labelled(Trials(points, point, contingency, duration_s), spread, 0)
+
+    def windows(self, impairments: Impairments) -> tuple[np.ndarray, Any]:
+        """(faults, frames, 2, buses) magnitudes and angles, and a pandas frame of the columns that are not vectors."""
+        table, buses = self._file.read(), len(self.study.grid.buses)
+        vm_pu, va_deg = (table[name].combine_chunks().flatten().to_numpy().reshape(-1, buses) for name in ("window_vm", "window_va"))
+        va_rad = np.radians(va_deg)
+        if impairments.snr_db is not None:
+            vm_pu, va_rad = add_noise(vm_pu, va_rad, impairments.snr_db, np.random.default_rng(impairments.seed))
+        windows = np.stack([vm_pu, about_reference(vm_pu, va_rad)], axis=1).reshape(len(table), -1, 2, buses)
+        return windows, table.select([each.name for each in table.schema if not pa.types.is_nested(each.type)]).to_pandas()

@@ -160,6 +160,18 @@ class Grid(_Record, frozen=True):
         return replace(self, units=tuple(map(simplified, self.units)), case_file=None, andes_only=())
 
 
+def encode_grid(grid: Grid) -> bytes:
+    """For a dataset or a model, which must not depend on where the case file was."""
+    return msgspec.json.encode(replace(grid, case_file=None))
+
+
+def decode_grid(payload: bytes) -> Grid:
+    try:
+        return msgspec.json.decode(payload, type=Grid)
+    except ValueError as error:
+        raise PmutwinError(f"The stored grid is damaged: {error}.") from None
+
+
 def parse_branch_name(name: str) -> tuple[int, int, str | None]:
     match = re.fullmatch(r"\s*(\d+)\s*[-–]\s*(\d+)\s*(?::\s*(\S+)\s*)?", name)
     if not match:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import NS, FrameBlock
-from pmutwin_core.impairments import Impairments
+from pmutwin_core.impairments import CLEAN, Impairments
 from pmutwin_simulator.pmu import add_noise, filter_weights
 
 SPIKE_PU = 0.5
@@ -17,6 +16,7 @@ class Impairer:
     def __init__(self, settings: Impairments, grid_hz: float = 60.0, random: np.random.Generator | None = None) -> None:
         self.settings, self._grid_hz = settings, grid_hz
         self._noise, self._chances = (random or np.random.default_rng(settings.seed)).spawn(2)
+        self._idle = settings.without("seed") == CLEAN
         self._frozen: FrameBlock | None = None
         self._history: FrameBlock | None = None
         self._weights: np.ndarray | None = None
@@ -27,6 +27,8 @@ class Impairer:
         return FrameBlock.join([self.feed(block), *self.flush()])
 
     def feed(self, block: FrameBlock) -> FrameBlock:
+        if self._idle:
+            return block
         return self._damage(self._filter(block) if self.settings.filter else block)
 
     def flush(self) -> list[FrameBlock]:
@@ -61,9 +63,7 @@ class Impairer:
         return FrameBlock(block.buses, frames.time_ns[taps // 2 :][:count], abs(smooth), np.angle(smooth))
 
     def _columns(self, block: FrameBlock, buses: tuple[int, ...]) -> list[int]:
-        if unknown := set(buses) - set(block.buses):
-            raise PmutwinError(f"The stream has no channel for bus {min(unknown)}.")
-        return [block.buses.index(bus) for bus in buses]
+        return [k for k, bus in enumerate(block.buses) if bus in buses]
 
     def _damage(self, block: FrameBlock) -> FrameBlock:
         settings, vm, va = self.settings, block.vm_pu, block.va_rad

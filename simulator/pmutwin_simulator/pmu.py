@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmutwin_core.errors import require_between
-from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.frames import NS, FrameBlock, about_reference, wrap
 from pmutwin_core.impairments import FilterClass
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.trials import Engine, Sampling, Traces, Trials
@@ -39,17 +39,11 @@ def add_noise(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float, random: np.r
     The angles' RMS is taken about their common reference, so that a rotation of them all changes nothing.
     """
     valid = np.isfinite(vm_pu + va_rad)
-    vm, va = np.where(valid, vm_pu, 0), np.where(valid, va_rad, 0)
-    reference = np.arctan2((vm * np.sin(va)).sum(axis=1), (vm * np.cos(va)).sum(axis=1))
-    relative = wrap(va - reference[:, None]) * valid
+    vm, relative = np.where(valid, vm_pu, 0), np.where(valid, about_reference(vm_pu, va_rad), 0)
     gain = np.float32(10 ** (-snr_db / 20)) / np.sqrt(np.maximum(valid.sum(axis=1), 1), dtype=np.float32)
     noise = random.standard_normal((len(vm), 2, vm.shape[1]), np.float32)
     vm_sigma, va_sigma = ((gain * np.sqrt(np.einsum("fb,fb->f", x, x)))[:, None] for x in (vm, relative))
     return vm_pu + vm_sigma * noise[:, 0], wrap(va_rad + va_sigma * noise[:, 1])
-
-
-def wrap(angle_rad: np.ndarray) -> np.ndarray:
-    return angle_rad - 2 * np.pi * np.rint(angle_rad / (2 * np.pi))
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.impairments import CLEAN, Impairments
@@ -44,6 +45,11 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         for factor in self.dispatch.values():
             require_between("A dispatch factor", factor, 0, 10)
 
+    def unit_factors(self, grid: Grid) -> np.ndarray:
+        if strangers := set(self.dispatch) - {unit.bus for unit in grid.units}:
+            raise PmutwinError(f"{self.name} dispatches bus {min(strangers)}, which has no unit in service.")
+        return np.array([self.dispatch.get(unit.bus, 1.0) for unit in grid.units])
+
 
 def parse_scenario(fields: dict[str, Any]) -> Scenario:
     try:
@@ -59,7 +65,14 @@ def describe(scenario: Scenario) -> dict[str, Any]:
 
 def bundled_scenarios(grid: Grid) -> dict[str, dict[str, Any]]:
     path = DATA / f"{grid.name}.toml"
-    return msgspec.toml.decode(path.read_bytes()) if grid.name in BUNDLED and not grid.case_file else {"base": {}}
+    return msgspec.toml.decode(path.read_bytes()) if grid.name in BUNDLED else {"base": {}}
+
+
+def read_scenario_file(path: Path) -> dict[str, Any]:
+    try:
+        return {"name": path.stem} | msgspec.toml.decode(path.read_text("utf-8-sig", errors="replace"))
+    except msgspec.DecodeError as error:
+        raise PmutwinError(f"{path.name} is not valid TOML: {error}.") from None
 
 
 def load_scenario(grid: Grid, scenario: Scenario | str | Path = "base") -> Scenario:
@@ -70,10 +83,7 @@ def load_scenario(grid: Grid, scenario: Scenario | str | Path = "base") -> Scena
     if str(scenario) in known:
         fields = known[str(scenario)]
     elif path.is_file():
-        try:
-            fields = msgspec.toml.decode(path.read_text("utf-8-sig", errors="replace"))
-        except msgspec.DecodeError as error:
-            raise PmutwinError(f"{path.name} is not valid TOML: {error}.") from None
+        fields = read_scenario_file(path)
     else:
         raise PmutwinError(f"{grid.name} has no scenario {str(scenario)!r}. Choose {', '.join(known)}, or give a TOML file.")
-    return parse_scenario({"name": path.stem} | known["base"] | fields)
+    return parse_scenario(known["base"] | {"name": str(scenario)} | fields)

@@ -68,9 +68,7 @@ class Study:
         if not self.contingencies or len(self.contingencies) < len(scenario.contingencies):
             islanding = next((str(c) for c in listed if c not in self.contingencies), "every trip")
             raise PmutwinError(f"In {scenario.name}, {islanding} islands a machine and has no label. Choose another.")
-        if strangers := set(scenario.dispatch) - {unit.bus for unit in self.grid.units}:
-            raise PmutwinError(f"{scenario.name} dispatches bus {min(strangers)}, which has no unit in service.")
-        self._unit_factors = np.array([scenario.dispatch.get(unit.bus, 1.0) for unit in self.grid.units])
+        self._unit_factors = scenario.unit_factors(self.grid)
         self.engine = FastEngine(self.flow, self.contingencies)
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:

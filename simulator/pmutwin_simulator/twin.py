@@ -16,7 +16,7 @@ from pmutwin_simulator.fast.engine import FastEngine
 from pmutwin_simulator.fast.layout import Layout
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow
-from pmutwin_simulator.trials import DEFAULT_RULE, Sampling, Trials
+from pmutwin_simulator.trials import DEFAULT_RULE, Rule, Sampling, Trials
 
 MATCH_PU = 0.01
 _NUDGE = 0.1  # of a frame interval, for finite differences
@@ -128,6 +128,11 @@ class Twin:
     def _prepare(self, topology: Topology) -> tuple[Estimator, Layout]:
         grid = self.grid.without(topology.lines_out, topology.units_out)
         return Estimator(PowerFlow(grid)), Layout(grid)
+
+    def warm_up(self) -> None:
+        flow, layout = self._whole.flow, self._in_topology(Topology())[1]
+        engine = FastEngine(flow, [Contingency.at_bus(self.grid.buses[0].number)], layout)
+        engine.spread_deg(Trials.at(flow.solve(flow.schedule()), [0], 0.0), Rule(horizon_s=0))
 
     def topology(self, seen: Phasors) -> Topology:
         return self._whole.topology(seen)

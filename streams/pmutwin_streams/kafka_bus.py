@@ -121,7 +121,6 @@ class KafkaBus(Bus):
 
     async def start(self) -> None:
         """Backlogs are handled before any shared topic is read, so a late worker starts on the newest model."""
-        await asyncio.to_thread(self.broker.create_topics)
         self._producer = await asyncio.to_thread(self.broker.producer)
         opened = await asyncio.gather(*(asyncio.to_thread(self._open, topic, backlog) for topic, _, backlog in self._readers))
         for (topic, channel, _), (_, records) in zip(self._readers, opened, strict=True):
@@ -161,6 +160,12 @@ class KafkaBus(Bus):
         while time.monotonic() < deadline:
             with suppress(KafkaError):
                 return await asyncio.to_thread(self._producer.flush, 1)
+
+    async def drain(self) -> None:
+        """Also gives what this process has published the time to come back round."""
+        await self.flush(5)
+        await asyncio.sleep(0.3)
+        await super().drain()
 
     async def stop(self) -> None:
         """Output is flushed before Faust commits its offsets."""

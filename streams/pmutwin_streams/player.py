@@ -14,7 +14,7 @@ import numpy as np
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.frames import MAX_MESSAGE_BYTES, NS, FrameBlock, encode_frames
 from pmutwin_core.impairments import CLEAN, Impairments, amend
-from pmutwin_core.messages import Control, Event, Notice, Status
+from pmutwin_core.messages import Answered, Control, Event, Status
 from pmutwin_simulator.impair import Impairer
 from pmutwin_streams.bus import Bus, Topic
 
@@ -31,51 +31,58 @@ def require_speed(speed: float) -> float:
 class Player:
     """Frames keep their spacing whatever the speed, and are stamped on a clock that only rises.
 
-    `requests` passes on the controls that are about what is played, and not how.
+    `requests` passes on the controls that are about what is played, and not how, once `vet` lets them by.
     """
 
-    def __init__(self, bus: Bus, source: str, speed: float = 1.0, impairments: Impairments = CLEAN, grid_hz: float = 60.0) -> None:
+    def __init__(self, bus: Bus, source: str, speed: float = 1.0, impairments: Impairments = CLEAN, grid_hz: float = 60.0, *, obeys: bool = True) -> None:
         self.bus, self.source, self.speed, self.paused = bus, source, require_speed(speed), False
         self.clock_ns = time.time_ns() // 10**7 * 10**7
         self.requests: list[Control] = []
         self.playing: dict[str, Any] = {}
+        self.vet: Callable[[Control], None] = lambda control: None
         self.taps: list[Callable[[FrameBlock], None]] = []
         self.buses: tuple[int, ...] = ()
         self._grid_hz, self._impairer = grid_hz, Impairer(impairments, grid_hz)
         self._anchor: tuple[float, int] | None = None
         self._changed = asyncio.Event()
-        bus.listen_to_events(Topic.CONTROL, self._obey)
+        if obeys:
+            bus.listen_to_events(Topic.CONTROL, self._obey)
 
     @property
     def impairments(self) -> Impairments:
         return self._impairer.settings
 
-    async def impair(self, impairments: Impairments) -> None:
+    def expect(self, buses: tuple[int, ...]) -> None:
+        self.buses = buses
+        self._require_channels(self.impairments)
+
+    def _require_channels(self, impairments: Impairments) -> None:
         if self.buses and (unknown := {*impairments.dead, *impairments.frozen} - set(self.buses)):
             raise PmutwinError(f"{self.source} has no channel for bus {min(unknown)}.")
+
+    async def impair(self, impairments: Impairments) -> None:
+        self._require_channels(impairments)
         if impairments != self.impairments:
             held, self._impairer = self._impairer.flush(), Impairer(impairments, self._grid_hz)
             await self._publish(*held)
 
     async def _obey(self, control: Event) -> None:
-        if not isinstance(control, Control) or control.source not in (None, self.source):
+        if not isinstance(control, Control) or control.rollback or control.source not in (None, self.source):
             return
         try:
-            if control.impairments is not None:
-                await self.impair(amend(self.impairments, control.impairments))
-            if control.speed is not None:
-                self.speed, self._anchor = require_speed(control.speed), None
+            self.vet(control)
+            speed = self.speed if control.speed is None else require_speed(control.speed)
+            await self.impair(amend(self.impairments, control.impairments or {}))
         except PmutwinError as error:
-            await self.refuse(error)
-        if control.paused is not None:
-            self.paused, self._anchor = control.paused, None
+            return await self.bus.announce(Answered(control=control.id, refusal=str(error)))
+        self.speed, self.paused = speed, self.paused if control.paused is None else control.paused
+        if control.speed is not None or control.paused is not None:
+            self._anchor = None
         if any(getattr(control, name) is not None for name in ("fault", "scenario", "recording", "seek_s", "loop")):
             self.requests = [*self.requests[-15:], control]
         self._changed.set()
         await self.report()
-
-    async def refuse(self, error: PmutwinError) -> None:
-        await self.bus.announce(Notice(text=str(error), kind="refused", source=self.source))
+        await self.bus.announce(Answered(control=control.id))
 
     async def report(self) -> None:
         impairments = msgspec.to_builtins(self.impairments)
@@ -116,7 +123,7 @@ class Player:
                 due = int(np.searchsorted(block.time_ns, next_ns - int(wait_s * self.speed * NS), side="right"))
             piece = block[sent : min(max(due, sent + 1), sent + most)]
             sent, self.clock_ns = sent + len(piece), max(self.clock_ns, int(piece.time_ns[-1]))
-            await self._publish(piece if self.impairments == CLEAN else self._impairer.feed(piece))
+            await self._publish(self._impairer.feed(piece))
             await asyncio.sleep(0)
         return sent
 

@@ -6,7 +6,7 @@ import asyncio
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Protocol
@@ -23,7 +23,7 @@ from pmutwin_inference.ledger import Ledger
 from pmutwin_inference.processor import Processor
 from pmutwin_streams.bus import Bus, Message, Topic
 from pmutwin_streams.checker import Checker, Findings, topology_drift
-from pmutwin_streams.shelf import Shelf
+from pmutwin_trainer.shelf import Shelf
 
 MAX_SOURCES = 2000
 _FUTURE_NS = 366 * 86_400 * NS  # a fast replay runs ahead of the wall clock, but not by this much
@@ -48,10 +48,10 @@ class _Source:
 
 
 class ProcessorService:
-    def __init__(self, bus: Bus, shelf: Shelf, *, level: float = DEFAULT_LEVEL, watch_topology: bool = True) -> None:
+    def __init__(self, bus: Bus, shelf: Shelf, *, level: float = DEFAULT_LEVEL, watch_topology: bool = True, unchecked: Collection[str] = ()) -> None:
         self._bus, self._metrics, self.shelf, self._watch_topology = bus, bus.metrics, shelf, watch_topology
         self.taps: list[Tap] = []
-        self.unchecked: set[str] = set()
+        self.unchecked = unchecked  # sources that the twin leaves alone
         self._ledger, self._checker = Ledger(level), Checker(bus.metrics, self._emit)
         self._sources: OrderedDict[str, _Source] = OrderedDict()
         self._pending: dict[str, list[tuple[FrameMessage, float]]] = {}

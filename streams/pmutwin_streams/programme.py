@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from pmutwin_core.errors import PmutwinError
-from pmutwin_core.messages import Drift, Event, Label, ModelChange
-from pmutwin_recordings import open_recording
+from pmutwin_core.messages import Control, Drift, Event, Label, ModelChange, Notice
+from pmutwin_recordings import Recording, open_recording
 from pmutwin_streams.bus import Topic
-from pmutwin_streams.player import Player
+from pmutwin_streams.player import MAX_SPEED, Player
 from pmutwin_streams.replaying import Replay
 from pmutwin_streams.simulation import Simulation
 
@@ -20,12 +22,26 @@ _ECHO_PATIENCE_S = 10
 class Programme:
     """`recordings` are the files that a control may ask for, by name. No other path is ever opened."""
 
-    def __init__(self, player: Player, simulation: Simulation | None, recordings: dict[str, Path]) -> None:
-        self.player, self.simulation, self.recordings = player, simulation, recordings
+    def __init__(self, player: Player, simulation: Simulation | None, recordings: dict[str, Path], own: Recording | None = None) -> None:
+        self.player, self.simulation, self._own = player, simulation, own
+        self._recordings = recordings
+        self.names = [*([own.name] if own else []), *recordings]
         self.training, self.updates = False, 0
         self._echoed: deque[int] = deque(maxlen=1000)
         self._heard = asyncio.Event()
+        player.vet = self._vet
         player.bus.listen_to_events(Topic.EVENTS, self._hear)
+
+    def _vet(self, control: Control) -> None:
+        """Refuses at once what could not be carried out when its turn comes."""
+        if control.recording is not None and control.recording not in self.names:
+            raise PmutwinError(f"There is no recording {control.recording!r} here. Choose from: {', '.join(self.names)}.")
+        if control.fault or control.scenario is not None:
+            if not self.simulation:
+                raise PmutwinError("This stream is a recording, so it has no faults or scenarios to choose.")
+            self.simulation.plan(control)
+        elif control.seek_s is not None and not (control.recording or self.player.playing.get("recording")):
+            raise PmutwinError("Only a recording can be sought in.")
 
     async def _hear(self, event: Event) -> None:
         match event:
@@ -43,36 +59,49 @@ class Programme:
 
     async def echo_of(self, label: Label) -> None:
         """Waits for a processor to pass the label on, which keeps a fast simulator from running away from it."""
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(_ECHO_PATIENCE_S):
-                while label.fault_ns not in self._echoed:
+                while label.fault_ns not in self._echoed and not self.player.requests:
                     await self._hear_more()
-        except TimeoutError:
-            return
 
     async def end_of_training(self) -> None:
         while self.training:
             await self._hear_more()
 
+    async def play_faults(self, events: int | None) -> None:
+        assert self.simulation
+        for _ in count() if events is None else range(events):
+            await self.serve_requests()
+            label = await self.simulation.play_one()
+            if self.player.speed == MAX_SPEED and self.simulation.labelled:
+                await self.echo_of(label)
+
+    async def play_own(self, *, loop: bool) -> None:
+        assert self._own
+        await Replay(self.player, self._own, loop=loop).run()
+        await self.serve_requests()
+
+    async def idle(self) -> None:
+        while True:
+            await self.serve_requests()
+            await self.player.wait_for_change()
+
     async def serve_requests(self) -> None:
         while self.player.requests:
             request = self.player.requests.pop(0)
             try:
-                if request.recording is not None:
-                    await self._replay(request.recording, bool(request.loop))
-                elif request.fault or request.scenario is not None:
-                    if not self.simulation:
-                        raise PmutwinError("This stream is a recording, so it has no faults or scenarios to choose.")
+                if self.simulation and (request.fault or request.scenario is not None):
                     await self.simulation.obey(request)
                     if request.fault:
                         return
-                elif request.seek_s is not None and (name := self.player.playing.get("recording")):
-                    await self._replay(name, False, request.seek_s)
+                elif request.recording is not None or request.seek_s is not None:
+                    await self._replay(request.recording or self.player.playing.get("recording", ""), request)
             except PmutwinError as error:
-                await self.player.refuse(error)
+                await self.player.bus.announce(Notice(text=str(error), kind="refused", source=self.player.source))
 
-    async def _replay(self, name: str, loop: bool, from_s: float = 0.0) -> None:
-        if name not in self.recordings:
-            raise PmutwinError(f"There is no recording {name!r} here. Choose from: {', '.join(self.recordings)}.")
-        recording = await asyncio.to_thread(open_recording, self.recordings[name])
-        await Replay(self.player, recording, loop=loop).run(from_s)
+    async def _replay(self, name: str, request: Control) -> None:
+        recording = self._own if self._own and name == self._own.name else None
+        if name in self._recordings:
+            recording = recording or await asyncio.to_thread(open_recording, self._recordings[name])
+        if recording:
+            await Replay(self.player, recording, loop=bool(request.loop)).run(request.seek_s or 0.0)

@@ -16,14 +16,13 @@ from pmutwin_streams.bus import Topic
 from pmutwin_streams.player import Player
 
 _RUN_UP_NS = 6 * NS // 10  # a seek starts this much early, so that a fault at that point has frames before it
-_STEP_FRAMES = 2000
 
 
 def _in_order(recording: Recording) -> Iterator[FrameBlock]:
     timeline = Timeline()
     for block in recording.blocks():
-        for _, run in timeline.feed(block):
-            yield from (run[start : start + _STEP_FRAMES] for start in range(0, len(run), _STEP_FRAMES))
+        # A live stream that has nothing to give still hands control back.
+        yield from [run for _, run in timeline.feed(block)] or [block[:0]]
 
 
 class Replay:
@@ -53,16 +52,18 @@ class Replay:
         first_ns = shift_ns = None
         labels: list[Label] = list(self._recording.labels)
         while (block := await asyncio.to_thread(next, blocks, None)) is not None:
+            if not len(block):
+                continue
             first_ns = int(block.time_ns[0]) if first_ns is None else first_ns
             end_s = (int(block.time_ns[-1]) - first_ns) / NS
-            block = block[np.searchsorted(block.time_ns, first_ns + min(from_s, 1e9) * NS - _RUN_UP_NS) :]
+            block = block[np.searchsorted(block.time_ns, first_ns + int(min(from_s, 1e8) * NS) - _RUN_UP_NS if from_s > 0 else -(2**63)) :]
             while len(block):
                 if shift_ns is None:
-                    shift_ns = player.clock_ns - int(block.time_ns[0])
+                    shift_ns = 0 if self._recording.live else player.clock_ns - int(block.time_ns[0])
                     labels = [label for label in labels if label.fault_ns > block.time_ns[0]]
                 position_s = (int(block.time_ns[0]) - first_ns) / NS
-                player.playing = {"recording": self._recording.name, "position_s": position_s, "length_s": self._length_s or self._recording.length_s, "loop": self._loop}
-                step = len(block) if not player.speed else int(np.searchsorted(block.time_ns, block.time_ns[0] + player.speed * NS / 2)) + 1
+                player.playing = {"recording": self._recording.name, "position_s": position_s, "length_s": self._length_s, "loop": self._loop}
+                step = len(block) if not player.speed else int(np.searchsorted(block.time_ns, block.time_ns[0] + int(player.speed * NS / 2))) + 1
                 block = block[await player.play(block[:step].shifted(shift_ns), stop=lambda: bool(player.requests)) :]
                 while labels and labels[0].fault_ns + shift_ns + 2 * NS < player.clock_ns:
                     await self._label(labels.pop(0), shift_ns)

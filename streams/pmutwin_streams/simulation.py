@@ -57,8 +57,7 @@ def _episodes(study: Study, trials: Trials, random: np.random.Generator) -> list
     return episodes
 
 
-def chosen_fault(study: Study, bus: int, trip: str | None, duration_s: float) -> Study:
-    """The same scenario with this one fault in it."""
+def _with_one_fault(study: Study, bus: int, trip: str | None, duration_s: float) -> Study:
     require_between("The fault's duration (s)", duration_s, 0.01, 1)
     changes = {"contingencies": (Contingency.at_bus(bus, trip),), "duration_s": (duration_s, duration_s)}
     return Study(study.whole_grid, msgspec.structs.replace(study.scenario, **changes))
@@ -68,7 +67,7 @@ class Simulation:
     """Frames hold only what PMUs measure. The outcome follows on the labels topic, unless `labelled` is off."""
 
     def __init__(self, player: Player, grid: Grid, scenario: Scenario, seed: int = 0, *, labelled: bool = True) -> None:
-        self.player, self.grid, self._labelled = player, grid, labelled
+        self.player, self.grid, self.labelled = player, grid, labelled
         self.taps: list[Callable[[Label], None]] = []
         self._random = generator(seed, Purpose.STREAMING)
         self.study = Study(grid, scenario)
@@ -82,15 +81,24 @@ class Simulation:
         text = f"The grid is now in scenario {scenario.name}" + (f", without {', '.join(out)}." if out else ".")
         await self.player.bus.announce(Notice(text=text, kind="scenario", source=self.player.source))
 
-    async def obey(self, request: Control) -> None:
+    def plan(self, request: Control) -> tuple[Scenario | None, Study | None]:
+        """The scenario to change to, and that scenario with the chosen fault alone in it."""
+        scenario, known = None, bundled_scenarios(self.grid)
         if isinstance(request.scenario, dict):
-            await self.change(parse_scenario(request.scenario))
+            scenario = parse_scenario(known["base"] | request.scenario)
         elif request.scenario is not None:
-            if request.scenario not in (known := bundled_scenarios(self.grid)):  # a name, and never a path
+            if request.scenario not in known:  # a name, and never a path
                 raise PmutwinError(f"{self.grid.name} has no scenario {request.scenario!r}. Choose {', '.join(known)}.")
-            await self.change(load_scenario(self.grid, request.scenario))
-        if request.fault:
-            study = chosen_fault(self.study, *request.fault)
+            scenario = load_scenario(self.grid, request.scenario)
+        study = Study(self.grid, scenario) if scenario else self.study
+        study.draw_point(np.random.default_rng(0))
+        return scenario, _with_one_fault(study, *request.fault) if request.fault else None
+
+    async def obey(self, request: Control) -> None:
+        scenario, study = self.plan(request)
+        if scenario:
+            await self.change(scenario)
+        if study:
             self._ready.extendleft(await asyncio.to_thread(_episodes, study, study.draw(self._random, 1, 1), self._random))
 
     def _draw(self) -> list[Episode]:
@@ -114,7 +122,7 @@ class Simulation:
         label = msgspec.structs.replace(
             episode.label, source=player.source, fault_ns=fault_ns + round(player.impairments.clock_offset_s * NS), scenario=describe(scenario)
         )
-        if self._labelled:
+        if self.labelled:
             await player.bus.announce(label, Topic.LABELS)
         for tap in self.taps if player is self.player else ():
             tap(label)

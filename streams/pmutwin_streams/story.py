@@ -28,7 +28,7 @@ class Script:
 class Story:
     def __init__(self, programme: Programme, script: Script, grid_hz: float) -> None:
         self._programme, self._script, player = programme, script, programme.player
-        self._bulk = Player(player.bus, player.source + BULK_SUFFIX, MAX_SPEED, player.impairments, grid_hz)
+        self._bulk = Player(player.bus, player.source + BULK_SUFFIX, MAX_SPEED, player.impairments, grid_hz, obeys=False)
 
     async def run(self) -> None:
         programme, script, player = self._programme, self._script, self._programme.player
@@ -61,7 +61,6 @@ class Story:
         assert programme.simulation
         await self._say(f"Skipping ahead: up to {_BULK_EVENTS} more faults are assessed and labelled in bulk.")
         await self._bulk.impair(programme.player.impairments)
-        self._bulk.speed = MAX_SPEED
         for _ in range(_BULK_EVENTS):
-            if not (programme.training or programme.player.requests or self._bulk.paused):
+            if not (programme.training or programme.player.requests or programme.player.paused):
                 await programme.echo_of(await programme.simulation.play_one(self._bulk))

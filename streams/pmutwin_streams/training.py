@@ -11,8 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from pmutwin_core.errors import PmutwinError
-from pmutwin_core.messages import Control, Drift, Event, ModelChange, Notice
-from pmutwin_simulator.grid import Grid
+from pmutwin_core.messages import Answered, Control, Drift, Event, ModelChange, Notice
 from pmutwin_streams.bus import Bus, Topic, log
 from pmutwin_trainer.job import Report, Request
 from pmutwin_trainer.registry import Registry
@@ -26,8 +25,8 @@ class TrainerService:
     So one that a crash interrupted is read again after a restart, and none is answered twice.
     """
 
-    def __init__(self, bus: Bus, grid: Grid, registry: Registry, samples: int | None = None) -> None:
-        self._bus, self._grid, self._registry, self._samples = bus, grid, registry, samples
+    def __init__(self, bus: Bus, registry: Registry, samples: int | None = None) -> None:
+        self._bus, self._grid, self._registry, self._samples = bus, registry.grid, registry, samples
         self._drifts: dict[str, Drift] = {}
         self._wake = asyncio.Event()
         self._published: str | None = None
@@ -35,23 +34,25 @@ class TrainerService:
         bus.listen_to_events(Topic.CONTROL, self._on_control)
 
     async def _on_drift(self, drift: Event) -> None:
-        if isinstance(drift, Drift) and drift.model.rsplit("-", 2)[0] == self._grid.name and len(self._drifts) < 20:
+        if isinstance(drift, Drift) and drift.model.rsplit("-", 2)[0] == self._grid and len(self._drifts) < 20:
             self._drifts[drift.id] = drift
             self._wake.set()
 
     async def _on_control(self, control: Event) -> None:
-        if isinstance(control, Control) and control.rollback == self._grid.name:
+        if isinstance(control, Control) and control.rollback == self._grid:
+            refusal = None
             try:
                 await asyncio.to_thread(self._registry.rollback)
             except PmutwinError as error:
-                await self._bus.announce(Notice(text=str(error), kind="refused"))
+                refusal = str(error)
+            await self._bus.announce(Answered(control=control.id, refusal=refusal))
             await self._publish_active()
 
     async def _publish_active(self) -> None:
         """Also carries out what `models rollback`, `train` and `update` did to the registry meanwhile."""
         if (name := self._registry.active_name()) not in (None, self._published):
             self._published = name
-            await self._bus.publish(Topic.MODELS, self._grid.name, self._registry.load(name).to_bytes())
+            await self._bus.publish(Topic.MODELS, self._grid, self._registry.load(name).to_bytes())
 
     async def run(self) -> None:
         while True:

@@ -10,14 +10,13 @@ import msgspec
 
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Drift
-from pmutwin_simulator.grid import Grid
 
 NICENESS = 5
 
 
 class Request(msgspec.Struct):
     root: str
-    grid: Grid
+    grid: str
     drift: Drift
     samples: int | None = None
 
@@ -55,9 +54,9 @@ def _run(request: Request) -> Report:
             announced.add(task)
             _say(Report(task))
 
-    registry, drift = Registry(request.grid.name, Path(request.root)), request.drift
+    registry, drift = Registry(request.grid, Path(request.root)), request.drift
     recipe = Recipe(samples=request.samples) if request.samples else Recipe()
-    update = Update(registry.load(drift.model), request.grid, recipe, progress=progress)
+    update = Update(registry.load(drift.model), recipe, progress=progress)
     if drift.scenario is not None:
         outcome = update.to_scenario(parse_scenario(drift.scenario))
     else:

@@ -15,6 +15,7 @@ from torch import nn
 from pmutwin_inference.bundle import Bundle, Card
 from pmutwin_inference.features import Scaler
 from pmutwin_inference.swings import FEATURES as SWING_FEATURES
+from pmutwin_simulator.grid import Grid, encode_grid
 from pmutwin_trainer.networks import build, corner, widen, widths_of
 from pmutwin_trainer.scp import Gamma
 
@@ -82,10 +83,11 @@ class Trainable:
                 corner(gamma[name][key], values).copy_(values)
         return Trainable(self.scaler, networks, gamma, {"swing": self.graphs["swing"]})
 
-    def pack(self, card: Card) -> Bundle:
+    def pack(self, card: Card, grid: Grid) -> Bundle:
         # Γ spans many orders of magnitude and needs few digits, which is what bfloat16 is for.
         gamma = {f"{network}.{name}": each.bfloat16() for network, part in self.gamma.items() for name, each in part.items()}
         files = {
+            "grid.json": encode_grid(grid),
             "scaler.safetensors": safetensors.numpy.save(self.scaler.arrays),
             "weights.safetensors": safetensors.torch.save(self.networks.state_dict()),
             "gamma.safetensors": safetensors.torch.save(gamma),

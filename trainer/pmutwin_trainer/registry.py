@@ -80,6 +80,14 @@ class Registry:
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / "lock")
 
+    def require_writable(self) -> None:
+        """Refuses before the work whose result could not be kept."""
+        try:
+            with self._lock():
+                pass
+        except OSError as error:
+            raise PmutwinError(f"Cannot write to {self.folder}: {error.strerror}. Set PMUTWIN_HOME to another folder.") from None
+
     def _files(self) -> dict[str, Path]:
         shipped = {_card(path).name: path for path in SHIPPED.glob(f"{self.grid}.zip")}
         return shipped | {path.stem: path for path in self.folder.glob("[!.]*.zip")}

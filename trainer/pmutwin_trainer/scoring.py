@@ -23,6 +23,9 @@ from pmutwin_simulator.parallel import ordered_map
 from pmutwin_simulator.study import Labelled, Purpose, Study, generator, pieces
 from pmutwin_simulator.trials import DEFAULT_RULE
 from pmutwin_trainer.calibration import SCORED_CCT_S
+from pmutwin_inference.revisions import settle
+from pmutwin_simulator.twin import Twin
+from pmutwin_trainer.checking import check
 from pmutwin_trainer.conditions import Conditions
 
 _SEARCH = Search(longest_s=SCORED_CCT_S, stride_s=SCORED_CCT_S)
@@ -54,13 +57,16 @@ class Scores:
     cct_low_holds: float | None
     cct_low_gap_s: float | None  # the median
     ranking_mae_s: float | None
+    snr_db: float | None = None
+    twin_line_identified: float | None = None
+    twin_cct_mae_s: float | None = None
 
 
 def _number(value: Any) -> float | None:
     return None if pd.isna(value) else float(value)
 
 
-def scores(model: str, events: pd.DataFrame) -> Scores:
+def scores(model: str, events: pd.DataFrame, snr_db: float | None = None) -> Scores:
     unstable, p, timed = events[~events.stable], events.p_unstable, events[events.true_cct_s < SCORED_CCT_S]
     right = np.where(events.stable, p < 0.5, p >= 0.5)
     bins = events.assign(gap=p - ~events.stable).groupby((p * 10).clip(upper=9.5) // 1).gap
@@ -85,10 +91,13 @@ def scores(model: str, events: pd.DataFrame) -> Scores:
         cct_low_holds=_number((bounded.cct_low_s <= bounded.true_cct_s).mean()),
         cct_low_gap_s=_number((bounded.true_cct_s - bounded.cct_low_s).abs().median()),
         ranking_mae_s=_number((timed.ranked_cct_s - timed.true_cct_s).abs().mean()),
+        snr_db=snr_db,
+        twin_line_identified=float((events.twin_trip == events.trip).mean()) if events.twin_trip.count() else None,
+        twin_cct_mae_s=_number((timed.twin_cct_s - timed.true_cct_s).abs().mean()),
     )
 
 
-def _play(model: Model, block: FrameBlock, onset_s: float, cleared_s: float, rate_hz: float, contingency: str) -> dict[str, Any]:
+def _play(model: Model, twin: Twin | None, block: FrameBlock, onset_s: float, cleared_s: float, rate_hz: float, contingency: str) -> dict[str, Any]:
     """The processor's first and last word on the fault at `onset_s`."""
     processor = Processor("test", model)
     events = [event for event in processor.feed(block) if isinstance(event, Verdict)] + processor.finish()
@@ -97,9 +106,13 @@ def _play(model: Model, block: FrameBlock, onset_s: float, cleared_s: float, rat
     if not found:
         return {}
     first, last = found[0], found[-1]
+    evidence = next(each for each in processor.evidence if each.verdict is first)
+    checked = check(twin, evidence)[0] if twin and evidence.summary else None
+    last = settle(last, checked) if checked else last
     row = {name: getattr(first, name) for name in ("p_unstable", "first_verdict", "cct_s", "cct_low_s")}
     row |= {"verdict": last.verdict, "decided_s": last.decided_ns / NS - offset_s - onset_s}
-    evidence = next(each for each in processor.evidence if each.verdict is first)
+    if checked and checked.twin:
+        row |= {"twin_trip": checked.twin.trip, "twin_cct_s": last.cct_s}
     if cleared_ns := evidence.disturbance.cleared_ns:
         row["clearing_error_frames"] = (cleared_ns / NS - offset_s - cleared_s) * rate_hz
     if evidence.summary and contingency in model.card.contingencies:
@@ -108,7 +121,7 @@ def _play(model: Model, block: FrameBlock, onset_s: float, cleared_s: float, rat
     return row
 
 
-def _judge(model: Model, study: Study, labelled: Labelled, conditions: Conditions, seed: int) -> list[dict[str, Any]]:
+def _judge(model: Model, twin: Twin | None, study: Study, labelled: Labelled, conditions: Conditions, seed: int) -> list[dict[str, Any]]:
     trials, random = labelled.trials, np.random.default_rng(seed)
     phase, rows = random.random(len(trials)), [{"lost_s": np.nan} for _ in range(len(trials))]
     pending = np.arange(len(trials))
@@ -121,29 +134,30 @@ def _judge(model: Model, study: Study, labelled: Labelled, conditions: Condition
             for k, block, lost in zip(group, blocks, slipped, strict=True):
                 block = conditions.apply(block.select(model.card.buses), np.random.default_rng([seed, k]))
                 onset_s, name = float(recorder.onset_s(phase[k])), str(study.contingencies[trials.contingency[k]])
-                rows[k] |= _play(model, block, onset_s, onset_s + trials.duration_s[k], conditions.rate_hz, name)
+                rows[k] |= _play(model, twin, block, onset_s, onset_s + trials.duration_s[k], conditions.rate_hz, name)
                 rows[k]["lost_s"] = lost.argmax() / conditions.rate_hz if lost.any() else np.nan
         pending = np.array([k for k in pending if rows[k].get("verdict") not in ("stable", "unstable")], int)
     return rows
 
 
-_COLUMNS = ("p_unstable", "cct_s", "cct_low_s", "decided_s", "lost_s", "clearing_error_frames", "ranked_cct_s")
+_COLUMNS = ("p_unstable", "cct_s", "cct_low_s", "decided_s", "lost_s", "clearing_error_frames", "ranked_cct_s", "twin_cct_s")
 
 
 def _score_piece(
-    model: Model, study: Study, conditions: Sequence[Conditions], seed: int, piece: tuple[int, Any, int]
+    model: Model, study: Study, conditions: Sequence[Conditions], seed: int, with_twin: bool, piece: tuple[int, Any, int]
 ) -> list[pd.DataFrame]:
     """`piece` has either a number of faults to draw, or the faults of a dataset."""
     random = generator(seed, Purpose.SCORING, piece[0])
     labelled = piece[1] if isinstance(piece[1], Labelled) else study.label(random, *piece[1:])
     truth = {
         "contingency": [str(study.contingencies[k]) for k in labelled.trials.contingency],
+        "trip": [study.contingencies[k].trip for k in labelled.trials.contingency],
         "duration_s": labelled.trials.duration_s,
         "stable": labelled.stable,
         "true_cct_s": critical_times(study.engine, labelled.trials, _SEARCH),
     }
-    noise_seed = int(random.integers(2**62))
-    tables = (pd.DataFrame(_judge(model, study, labelled, each, noise_seed), columns=[*_COLUMNS, "first_verdict", "verdict"]) for each in conditions)
+    noise_seed, twin = int(random.integers(2**62)), Twin(study.whole_grid) if with_twin else None
+    tables = (pd.DataFrame(_judge(model, twin, study, labelled, each, noise_seed), columns=[*_COLUMNS, "first_verdict", "verdict", "twin_trip"]) for each in conditions)
     return [table.astype(dict.fromkeys(_COLUMNS, float)).assign(**truth) for table in tables]
 
 
@@ -155,9 +169,11 @@ def judge_events(
     seed: int,
     jobs: int | None = None,
     progress: Progress = silent,
+    *,
+    twin: bool = False,
 ) -> list[pd.DataFrame]:
     """The same faults under each of the conditions: a row for each event, with the verdict beside the truth."""
-    study, work = source, pieces(count, 512)
+    study, work = source, pieces(count, 128 if twin else 512)
     if isinstance(source, DatasetFile):
         if source.identity in model.card.datasets:
             raise PmutwinError(f"{model.card.name} was trained on these faults. Score it on a dataset of another seed.")
@@ -165,8 +181,8 @@ def judge_events(
     if study.grid.bus_numbers != model.card.grid_buses:
         raise PmutwinError(f"{model.card.name} is not a model of {study.grid.name}. Name the same --grid.")
     parts: list[list[pd.DataFrame]] = []
-    score = partial(_score_piece, model, study, conditions, seed)
-    for tables in ordered_map(score, work, jobs, processes=count * len(conditions) > 1500):
+    score = partial(_score_piece, model, study, conditions, seed, twin)
+    for tables in ordered_map(score, work, jobs, processes=count * len(conditions) > (100 if twin else 1500)):
         parts.append(tables)
         progress("Scoring", sum(len(part[0]) for part in parts), count)
     return [pd.concat(column, ignore_index=True) for column in zip(*parts, strict=True)]

@@ -101,7 +101,7 @@ def train_bundle(
         notes=notes,
     )
     progress("Calibrating", 0, 1)
-    bundle, held_out = model.pack(card), int(np.clip(samples / 25, 300, 20_000))
+    bundle, held_out = model.pack(card, study.whole_grid), int(np.clip(samples / 25, 300, 20_000))
     sets = natural_examples(source, scaler, held_out, seed, Purpose.CALIBRATION, 0, CLEAN_AND_NOISY, jobs)
     bundle = bundle.with_card(calibration=calibrate(Model(bundle), sets))
     progress("Calibrating", 1, 1)

@@ -15,7 +15,7 @@ from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.bundle import Bundle
 from pmutwin_inference.ledger import LabelledWindows
 from pmutwin_inference.model import Model
-from pmutwin_simulator.grid import Grid
+from pmutwin_simulator.grid import decode_grid
 from pmutwin_simulator.scenario import Scenario, describe, parse_scenario
 from pmutwin_simulator.study import Purpose, Study
 from pmutwin_trainer import scp
@@ -25,6 +25,7 @@ from pmutwin_trainer.examples import Cut, Examples, Source, natural_examples, tr
 from pmutwin_trainer.fitting import fit_together, tasks
 from pmutwin_trainer.packing import DEFAULT_REGRESSOR, Trainable
 
+DEFAULT_SAMPLES = 30_000
 GOOD_ENOUGH = 0.99
 _LEAST_WINDOWS_PER_CLASS = 10
 _CHANCE = 0.01  # how likely it may be that a candidate only seems better
@@ -39,7 +40,7 @@ class Recipe:
 
     method: Literal["scp", "finetune"] = "scp"
     rehearse: bool = True
-    samples: int = 30_000
+    samples: int = DEFAULT_SAMPLES
     epochs: float = 7
     strength: float | None = None
     alpha: float = 0.5
@@ -108,9 +109,8 @@ def _same_grid_state(first: Scenario, second: Scenario) -> bool:
 class Update:
     """One attempt to improve `bundle`. Every held-out set is drawn afresh, and none is trained on."""
 
-    def __init__(self, bundle: Bundle, grid: Grid, recipe: Recipe, jobs: int | None = None, progress: Progress = silent) -> None:
-        if grid.bus_numbers != bundle.card.grid_buses:
-            raise PmutwinError(f"{bundle.card.name} is not a model of {grid.name}. Name the same --grid.")
+    def __init__(self, bundle: Bundle, recipe: Recipe, jobs: int | None = None, progress: Progress = silent) -> None:
+        grid = decode_grid(bundle.files["grid.json"])
         self._present, self._grid, self._recipe, self._jobs, self._progress = Model(bundle), grid, recipe, jobs, progress
         self._known = [parse_scenario(fields) for fields in bundle.card.scenarios]
         self._salt = 1000 * bundle.card.version
@@ -174,7 +174,7 @@ class Update:
                 known = Examples.join([new, *rehearsed])
                 refit = not np.isnan(known.cct_s).all()
                 model.graphs["cct"] = fit_to_onnx(card.regressor, known, recipe.seed) if refit else present.bundle.files["cct.onnx"]
-            bundle = model.pack(card)
+            bundle = model.pack(card, self._grid)
             candidate = Model(bundle.with_card(calibration=calibrate(Model(bundle), calibration)) if calibration else bundle)
 
             before, after = judged_right(present, test), judged_right(candidate, test)

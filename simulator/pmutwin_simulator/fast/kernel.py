@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from pmutwin_core.progress import announce_compiling
 from pmutwin_simulator.fast.dynamics import Bank, advance, find_sources, routine
 from pmutwin_simulator.lanes import LANES, load, maximum, minimum, store, table
 
@@ -242,4 +243,5 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
+announce_compiling()
 run_queue = _build(_digest())

@@ -1,27 +1,35 @@
-"""The models that one worker serves, and the twins that go with them."""
+"""The models that are in use, and the twins that go with them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from pmutwin_core.errors import PmutwinError
 from pmutwin_inference.bundle import BadBundle, Bundle, Card
 from pmutwin_inference.model import Model
-from pmutwin_simulator.catalog import BUNDLED, load_grid
-from pmutwin_simulator.grid import Grid
-from pmutwin_simulator.twin import Twin
+from pmutwin_inference.processor import warm_up
+from pmutwin_simulator.grid import Grid, decode_grid
 from pmutwin_trainer.registry import Registry
+
+if TYPE_CHECKING:
+    from pmutwin_simulator.twin import Twin
 
 
 class Shelf:
-    """With a `grid`, it holds that grid's model alone. Otherwise a stream's buses choose among all there are."""
+    """A stream's buses choose among the grids that it holds. Models load when they are first needed."""
 
-    def __init__(self, registries: Iterable[Registry], grids: Iterable[Grid] = (), *, twin: bool = True) -> None:
+    def __init__(self, registries: Iterable[Registry], *, twin: bool = True) -> None:
         self._registries = {registry.grid: registry for registry in registries}
         self._cards = {name: registry.card() for name, registry in self._registries.items() if registry.active_name()}
-        self._grids, self._wants_twin = {grid.name: grid for grid in grids}, twin
+        self._wants_twin = twin
         self._models: dict[str, Model] = {}
-        self._twins: dict[str, Twin | None] = {}
+        self._twins: dict[str, Twin] = {}
+
+    @staticmethod
+    def of(grid: str | None, *, twin: bool = True) -> Shelf:
+        """One grid's active model, or those of all the grids that have one."""
+        return Shelf(map(Registry, [grid] if grid else Registry.grids()), twin=twin)
 
     def card(self, grid: str) -> Card | None:
         return self._cards.get(grid)
@@ -31,14 +39,22 @@ class Shelf:
             self._models[grid] = Model(self._registries[grid].load())
         return self._models[grid]
 
-    def grid(self, name: str) -> Grid | None:
-        return self._grids.get(name) or (load_grid(name) if name in BUNDLED else None)
+    def grid(self, name: str) -> Grid:
+        return decode_grid(self.model(name).bundle.files["grid.json"])
 
     def twin(self, name: str) -> Twin | None:
-        if name not in self._twins:
-            grid = self.grid(name) if self._wants_twin else None
-            self._twins[name] = Twin(grid) if grid and not grid.andes_only else None
-        return self._twins[name]
+        if self._wants_twin and name not in self._twins:
+            from pmutwin_simulator.twin import Twin
+
+            self._twins[name] = Twin(self.grid(name))
+        return self._twins.get(name)
+
+    def warm_up(self) -> None:
+        """Loads everything now, so that no stream's first event waits for it."""
+        for name in self._cards:
+            warm_up(self.model(name))
+            if twin := self.twin(name):
+                twin.warm_up()
 
     def grid_of(self, buses: tuple[int, ...]) -> str | None:
         """The grid whose buses these are, or most nearly are."""

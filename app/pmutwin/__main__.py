@@ -1,0 +1,3 @@
+from pmutwin.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""The command line. Each command is a thin call into the Python API, which it imports only as it runs."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from pmutwin.cli import learning, live, recordings, simulating
+from pmutwin.cli.terminal import LogHandler, say
+
+app = typer.Typer(
+    help="A streaming PMU-replay digital twin for transient stability. Start with `pmutwin demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Rich's help alone would double the time that --help takes
+    pretty_exceptions_enable=False,
+)
+for _command in (
+    *(live.demo, simulating.simulate, simulating.cct, simulating.dataset, recordings.assess, recordings.inspect),
+    *(learning.train, learning.evaluate, learning.update, live.replay, live.inject, live.serve, learning.reproduce),
+):
+    app.command()(_command)
+app.add_typer(learning.models, name="models")
+
+
+def main() -> None:
+    # Our matrices are small, and idle BLAS threads spin on the cores that our own threads need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("pmutwin")
+    log.addHandler(LogHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    from pmutwin_core.errors import PmutwinError
+
+    try:
+        app()
+    except (PmutwinError, OSError) as error:
+        say(str(error), "red")
+        sys.exit(2)

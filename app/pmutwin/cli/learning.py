@@ -1,0 +1,166 @@
+"""`train`, `evaluate`, `update`, `models` and `reproduce`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+import pmutwin
+from pmutwin.cli import options as o
+from pmutwin.cli.terminal import emit, emit_rows, progress_bars, say, show, table
+from pmutwin.wording import percent
+from pmutwin_core.errors import PmutwinError
+
+models = Typer(help="List, show, roll back and export models.", no_args_is_help=True, rich_markup_mode=None)
+Name = Annotated[str | None, Argument(metavar="[MODEL]", help="A model's name.")]
+
+
+def _show_scores(results: list[dict[str, Any]]) -> None:
+    def row(scores: dict[str, Any]) -> dict[str, str]:
+        shares = {"Accuracy": "accuracy", "Missed": "missed", "False alarms": "false_alarms", "Uncertain": "uncertain", "Cannot assess": "cannot_assess", "Final verdict": "final_accuracy"}
+        times = {"CCT error": "cct_mae_s"}
+        if scores["twin_line_identified"] is not None:
+            shares["Twin: line"], times["Twin: CCT error"] = "twin_line_identified", "twin_cct_mae_s"
+        cells = {"SNR": "clean" if scores["snr_db"] is None else f"{scores['snr_db']:g} dB"} | {title: percent(scores[key], 2) for title, key in shares.items()}
+        return cells | {title: "–" if scores[key] is None else f"{1000 * scores[key]:.1f} ms" for title, key in times.items()}
+
+    first = results[0]
+    show(f"{first['model']} on {first['events']:,.0f} unseen faults, {first['unstable_share']:.0%} of them unstable:")
+    table([row(each) for each in results])
+
+
+def train(
+    grid: o.Grid = "ieee39",
+    scenario: o.Scenario = "base",
+    n: Annotated[int, Option("-n", help="How many events to simulate and train on.")] = 100_000,
+    seed: o.Seed = 0,
+    data: o.Data = None,
+    buses: Annotated[str | None, Option(metavar="BUSES", help="Where the PMUs are, as in 3,16,30-39. By default everywhere.")] = None,
+    epochs: Annotated[float, Option(help="Passes over the events.")] = 8,
+    regressor: Annotated[str, Option(metavar="NAME", help="The CCT regressor: resmlp, or one of the paper's ten.")] = "resmlp",
+    jobs: o.Jobs = None,
+    json: o.Json = False,
+) -> None:
+    """Train a model for a grid, and make it the active one."""
+    with progress_bars() as progress:
+        card = pmutwin.train(grid, scenario, n, seed=seed, data=data, buses=o.bus_list(buses or ""), epochs=epochs, regressor=regressor, jobs=jobs, progress=progress)
+    scores = {"model": card.name, **next(iter(card.scores.values()))}
+    emit(scores) if json else _show_scores([scores])
+    say(f"{card.name} is now active." + f" `pmutwin models rollback --grid {card.grid}` undoes that." * (card.version > 1))
+
+
+def evaluate(
+    grid: o.Grid = "ieee39",
+    scenario: o.Scenario = "base",
+    n: Annotated[int, Option("-n", help="How many faults to score on.")] = 5000,
+    seed: o.Seed = 0,
+    data: o.Data = None,
+    levels: Annotated[str | None, Option("--snr", metavar="DB,...", help="One SNR or a sweep, as in clean,40,30,20.")] = None,
+    rate: o.Rate = 100.0,
+    pmu_class: o.Filter = None,
+    lost: Annotated[float, Option(metavar="SHARE", help="Lose this share of the channels in each event.")] = 0.0,
+    drop: o.Drop = None,
+    spikes: o.Spikes = None,
+    twin: Annotated[bool, Option("--twin", help="Add the twin's check to the final verdict.")] = False,
+    model: Annotated[str | None, Option(metavar="NAME", help="By default the active one.")] = None,
+    plot: o.Plot = None,
+    jobs: o.Jobs = None,
+    json: o.Json = False,
+) -> None:
+    """Score a model on unseen faults, through the real detector."""
+    changes = o.impairment_changes(locals())
+    try:
+        snr_db = [None if level == "clean" else float(level) for level in levels.replace(",", " ").split()] if levels else None
+    except ValueError:
+        raise PmutwinError(f"--snr takes numbers, as in 40,30,20, and not {levels!r}.") from None
+    impairments = pmutwin.Impairments(**changes) if changes else None
+    with progress_bars() as progress:
+        results = pmutwin.evaluate(
+            grid, scenario, n, seed=seed, data=data, snr_db=snr_db, rate_hz=rate, impairments=impairments, lost=lost, twin=twin, model=model, plot=plot, jobs=jobs, progress=progress
+        )
+    if not json:
+        return _show_scores([asdict(each) for each in results])
+    for each in results:
+        emit(each)
+
+
+def update(
+    scenario: o.Scenario,
+    grid: o.Grid = "ieee39",
+    method: Annotated[str, Option(metavar="scp|finetune", help="finetune has no guard against forgetting.")] = "scp",
+    n: Annotated[int | None, Option("-n", help="How many events to simulate of the new scenario.")] = None,
+    rehearse: Annotated[bool | None, Option("--rehearse/--no-rehearse", help="Also simulate the old scenarios afresh. On for scp.")] = None,
+    tolerance: Annotated[float, Option(metavar="SHARE", help="The accuracy that an old scenario may lose.")] = 0.01,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    json: o.Json = False,
+) -> None:
+    """Teach the active model a new scenario, and publish it if it is better."""
+    with progress_bars() as progress:
+        result = pmutwin.update(scenario, grid, method, n=n, rehearse=rehearse, tolerance=tolerance, seed=seed, jobs=jobs, progress=progress)  # type: ignore[arg-type]
+    emit(result) if json else show(f"{'Published' if result.published else 'Kept'} {result.model}: {result.reason}.")
+
+
+@models.command("list")
+def list_models(grid: Annotated[str | None, Option(help="Only this grid's.")] = None, json: o.Json = False) -> None:
+    """List the models, with their lineage and accuracy."""
+    found = pmutwin.models(grid)
+    if json:
+        return emit_rows(found)
+    rows = [
+        {"Model": row.model, "Active": "yes" * row.active, "Parent": row.parent if isinstance(row.parent, str) else None, "Made by": row.method, "Accuracy": ", ".join(f"{name} {percent(value)}" for name, value in row.accuracy.items())}
+        for row in found.itertuples()
+    ]
+    table(rows)
+
+
+def _report(card: Any, json: bool, text: str) -> None:
+    import msgspec
+
+    active = pmutwin.model_card(grid=card.grid).name == card.name
+    emit({"model": card.name, "active": active} | msgspec.to_builtins(card)) if json else show(text)
+
+
+@models.command("show")
+def show_model(model: Name = None, grid: o.Grid = "ieee39", json: o.Json = False) -> None:
+    """Print a model's card. By default the active one's."""
+    card = pmutwin.model_card(model, grid)
+    lines = [f"{card.name}: {card.method}, on {card.samples:,} events with seed {card.seed}" + f", from {card.parent}" * bool(card.parent)]
+    lines += [f"PMUs at {len(card.buses)} of {len(card.grid_buses)} buses; CCT by {card.regressor}", *card.notes]
+    for name, scores in card.scores.items():
+        lines += [f"In {name}:", *(f"  {key:24}{value:.4g}" for key, value in scores.items() if value is not None)]
+    _report(card, json, "\n".join(lines))
+
+
+@models.command()
+def rollback(model: Name = None, grid: o.Grid = "ieee39", json: o.Json = False) -> None:
+    """Make the named model active, or else the one before."""
+    card = pmutwin.rollback(model, grid)
+    _report(card, json, f"{card.name} is now active.")
+
+
+@models.command()
+def export(
+    model: Name = None,
+    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="By default the model's name and .zip.")] = None,
+    grid: o.Grid = "ieee39",
+    json: o.Json = False,
+) -> None:
+    """Write a model's bundle of ONNX files, weights and card."""
+    path = output or Path(f"{pmutwin.model_card(model, grid).name}.zip")
+    _report(pmutwin.export(path, model, grid), json, f"Wrote {path}.")
+
+
+def reproduce(
+    paper: Annotated[str, Argument(metavar="scp-drsn|cct", help="Which paper's study.")],
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where the report and its CSV files go.")] = Path("report"),
+    quick: Annotated[bool, Option("--quick", help="A small version, in under two minutes.")] = False,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    json: o.Json = False,
+) -> None:
+    """Rebuild a paper's tables and figures, with its numbers beside ours."""
+    with progress_bars() as progress:
+        report = pmutwin.reproduce(paper, output, quick=quick, seed=seed, jobs=jobs, progress=progress)
+    emit({"report": str(report)}) if json else show(f"Wrote {report}.")

@@ -1,0 +1,66 @@
+"""`assess` and `inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pmutwin
+from pmutwin import wording
+from pmutwin.cli import options as o
+from pmutwin.cli.terminal import STYLES, emit, show, table
+
+
+def assess(
+    files: Annotated[list[str], Argument(metavar="FILE...", help="CSV, Parquet, COMTRADE or C37.118 recordings.")],
+    grid: o.AnyGrid = None,
+    map_file: o.Map = None,
+    snr: o.Snr = None,
+    seed: o.Seed = 0,
+    twin: Annotated[bool, Option("--twin/--no-twin", help="Check each event by re-simulating it.")] = True,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Give a verdict, a CCT and a margin for each fault in recordings."""
+    for event in pmutwin.assess(*files, grid=grid, map=map_file, snr_db=snr, seed=seed, twin=twin, report=report):
+        if json:
+            emit(event)
+            continue
+        show(f"{event.file}, {event.fault_s:.3f} s: {wording.ANSWERS[event.verdict]}", f"bold {STYLES[event.verdict]}")
+        cells = wording.verdict_cells(event)
+        numbers = "   ".join(f"{name} {value}" for name, value in cells.items() if value != "–")
+        for line in filter(None, (numbers, wording.explanation(event))):
+            show(f"  {line}")
+
+
+def inspect(
+    file: Annotated[str, Argument(metavar="FILE", help="A recording.")],
+    map_file: o.Map = None,
+    write_map: Annotated[Path | None, Option(metavar="FILE", help="Write a starting file for --map.")] = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Show what was understood of a recording."""
+    found = pmutwin.inspect(file, map=map_file, write_map=write_map, plot=plot)
+    if json:
+        return emit(found)
+    gaps = f"{found.gaps:,} gaps, the longest {found.longest_gap_s:g} s" if found.gaps else "no gaps"
+    show(f"{found.frames:,} frames at {found.rate_hz:g} a second over {found.duration_s:.3f} s{f' from {found.start}' * bool(found.start)}, with {gaps}.")
+
+    def number(value: float | None) -> str | None:
+        return None if value is None else f"{value:.7g}"
+
+    rows = [
+        {"Channel": c.name, "Bus": c.bus, "First magnitude": number(c.first_magnitude), "First angle (°)": number(c.first_angle_deg), "1 pu is": number(c.base), "Angles in": c.angle_unit}
+        for c in found.channels
+    ]
+    table(rows)
+    for event in found.events:
+        end = f"for {wording.milliseconds(wording.lasted_s(event))}" if event.cleared_s else "and is not seen to end"
+        show(f"A {event.kind} at {event.fault_s:.3f} s takes {event.depth_pu:.2f} pu away, {end}.")
+    if not found.events:
+        show("No fault or sag.")
+    for note in found.notes:
+        show(f"Note: {note}.", "yellow")
+    for question in found.questions:
+        show(f"The file does not settle {question}. Say it in a --map file; --write-map starts one.", "yellow")

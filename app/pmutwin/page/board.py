@@ -1,0 +1,180 @@
+"""What the page shows: it gathers frames and events, and hands them to each open page ten times a second."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from pmutwin_core.frames import NS, FrameBlock, about_reference, decode_frames, encode_frames
+from pmutwin_core.messages import Answered, Event, Notice, Ranking, Revision, Status, Verdict, identity
+from pmutwin_inference.revisions import settle
+from pmutwin_streams.bus import Bus, Topic
+from pmutwin_streams.dashboards import DASHBOARDS, RATE_WINDOW_S, Snapshot, snapshot
+from pmutwin_streams.history import History
+from pmutwin_streams.processing import ProcessorService
+
+_TICK_S = 0.1
+_WATCHED, _LISTED, _RECENT_EVENTS = 8, 200, 1500
+_KEPT_FRAMES, _FRAMES_A_TICK = 1500, 600
+_BEFORE_NS, _AFTER_NS = NS // 2, 3 * NS
+
+
+def traces(block: FrameBlock) -> dict[str, Any]:
+    """For the browser: times in milliseconds, and float32 values bus by bus, which JSON carries as base64."""
+    angles = np.degrees(about_reference(block.vm_pu, block.va_rad))
+    vm, va = (np.ascontiguousarray(values.T, "<f4").tobytes() for values in (block.vm_pu, angles))
+    return {"buses": block.buses, "ms": (block.time_ns // 10**4 / 100).tolist(), "vm": vm, "va": va}
+
+
+@dataclass(slots=True)
+class _Watched:
+    """`unsaved` are verdicts whose waveforms still lack their last seconds."""
+
+    kept: FrameBlock | None = None
+    fresh: list[FrameBlock] = field(default_factory=list)
+    unsaved: list[Verdict] = field(default_factory=list)
+    heard_s: float = 0.0
+
+
+@dataclass(slots=True, eq=False)
+class Viewer:
+    source: str | None
+    queue: asyncio.Queue[bytes] = field(default_factory=lambda: asyncio.Queue(50))
+
+
+class Board:
+    def __init__(self, bus: Bus, processor: ProcessorService, history: History, recordings: Sequence[str]) -> None:
+        self._bus, self.processor, self._history, self.recordings = bus, processor, history, recordings
+        self.viewers: set[Viewer] = set()
+        self._sources: OrderedDict[str, None] = OrderedDict()
+        self._watched: OrderedDict[str, _Watched] = OrderedDict()
+        self._recent: OrderedDict[object, Event] = OrderedDict()
+        self._fresh: deque[Event] = deque(maxlen=_RECENT_EVENTS)
+        self._snapshots: deque[tuple[float, Snapshot]] = deque(maxlen=RATE_WINDOW_S)
+        self._readings: deque[dict[str, Any]] = deque(maxlen=600)
+        processor.taps.append(self)
+        bus.listen_to_events(Topic.EVENTS, self._hear)
+
+    def frames(self, source: str, block: FrameBlock) -> None:
+        if source not in self._sources and source not in self.processor.unchecked:
+            self._sources[source] = None
+            if len(self._sources) > _LISTED:
+                self._sources.popitem(last=False)
+            if len(self._watched) < _WATCHED:
+                self._watched[source] = _Watched()
+        if watched := self._watched.get(source):
+            watched.fresh.append(block)
+
+    def event(self, event: Event, predicted: FrameBlock | None) -> None:
+        self._history.add(event)
+        if isinstance(event, Verdict) and (watched := self._watched.get(event.source)):
+            if predicted:
+                self._history.add_waveform(event.event, "predicted", encode_frames(predicted))
+            elif not isinstance(event, Revision):
+                watched.unsaved.append(event)
+
+    async def _hear(self, event: Event) -> None:
+        if not isinstance(event, Answered):
+            self._fresh.append(self._remember(event))
+
+    def _remember(self, event: Event) -> Event:
+        """The page gets each revision already settled against the other one."""
+        if isinstance(event, Revision):
+            other = self._recent.get(("twin" if event.basis == "frames" else "frames", event.event))
+            key, event = identity(event), settle(other, event) if isinstance(other, Revision) else event
+        else:
+            key = (type(event), event.source) if isinstance(event, Status | Ranking) else identity(event) or (Notice, time.time_ns())
+        self._recent[key] = event
+        self._recent.move_to_end(key)
+        if len(self._recent) > _RECENT_EVENTS:
+            self._recent.popitem(last=False)
+        return event
+
+    def welcome(self, viewer: Viewer) -> bytes:
+        """Everything that a page needs to start from."""
+        if viewer.source in self._sources and viewer.source not in self._watched:
+            self._watched[viewer.source] = _Watched()
+            if len(self._watched) > _WATCHED:
+                self._watched.popitem(last=False)
+        self.viewers.add(viewer)
+        kept = getattr(self._watched.get(self._source_of(viewer) or ""), "kept", None)
+        return self._message(viewer, list(self._recent.values()), kept, list(self._readings), welcome=True)
+
+    def _source_of(self, viewer: Viewer) -> str | None:
+        return viewer.source if viewer.source in self._sources else next(iter(self._sources), None)
+
+    def _message(self, viewer: Viewer, events: list[Event], block: FrameBlock | None, readings: list[dict[str, Any]], *, welcome: bool = False) -> bytes:
+        source = self._source_of(viewer)
+        grid = self.processor.grid_of(source or "")
+        card, watched = self.processor.shelf.card(grid or ""), self._watched.get(source or "")
+        return msgspec.json.encode(
+            {
+                "welcome": welcome,
+                "source": source,
+                "sources": list(self._sources),
+                "grid": grid,
+                "model": card and card.name,
+                "silent_s": time.monotonic() - watched.heard_s if watched and watched.heard_s else None,
+                "events": [event for event in events if not isinstance(event, Status | Ranking) or event.source == source],
+                "frames": traces(block) if block else None,
+                "readings": readings,
+            }
+        )
+
+    def _absorb(self, watched: _Watched) -> FrameBlock | None:
+        """Takes in the frames since the last tick, saves the waveforms that are whole, and returns the new frames."""
+        blocks, watched.fresh, fresh = watched.fresh, [], None
+        if blocks:
+            watched.heard_s = time.monotonic()
+            fresh = FrameBlock.join([block for block in blocks if block.buses == blocks[-1].buses])
+            watched.kept = FrameBlock.join([watched.kept, fresh]) if watched.kept and watched.kept.buses == fresh.buses else fresh
+        kept = watched.kept
+        if not kept:
+            return None
+        ended = time.monotonic() - watched.heard_s > 0.5
+        for verdict in [each for each in watched.unsaved if ended or abs(kept.time_ns[-1] - each.fault_ns) > _AFTER_NS]:
+            watched.unsaved.remove(verdict)
+            near = np.flatnonzero((kept.time_ns > verdict.fault_ns - _BEFORE_NS) & (kept.time_ns < verdict.fault_ns + _AFTER_NS))
+            if len(near):
+                self._history.add_waveform(verdict.event, "measured", encode_frames(kept[near]))
+        watched.kept = kept[np.arange(max(len(kept) - _KEPT_FRAMES, 0), len(kept))] if blocks else kept
+        return fresh[-_FRAMES_A_TICK:] if fresh else None
+
+    async def waveforms(self, event: str) -> dict[str, Any]:
+        found = {kind: decode_frames(payload) for kind, payload in (await self._history.waveforms(event)).items()}
+        for watched in self._watched.values():
+            for verdict in watched.unsaved:
+                if verdict.event == event and watched.kept:
+                    found["measured"] = watched.kept[watched.kept.time_ns > verdict.fault_ns - _BEFORE_NS]
+        return {kind: traces(block) for kind, block in found.items()}
+
+    def _read_metrics(self) -> dict[str, Any]:
+        now_s, now = time.time(), snapshot(self._bus.metrics.registry)
+        before_s, before = self._snapshots[0] if self._snapshots else (now_s - 1, now)
+        self._snapshots.append((now_s, now))
+        panels = (panel for panels in DASHBOARDS.values() for panel in panels)
+        values = {panel.title: {name: value for query in panel.queries for name, value in list(query.evaluate(now, before, now_s - before_s).items())[:12]} for panel in panels}
+        self._readings.append({"s": now_s, "panels": values})
+        return self._readings[-1]
+
+    async def run(self) -> None:
+        for event in await self._history.latest(_RECENT_EVENTS // 2):
+            self._remember(event)
+        for tick in count():
+            await asyncio.sleep(_TICK_S)
+            fresh = {source: self._absorb(watched) for source, watched in self._watched.items()}
+            readings = [await asyncio.to_thread(self._read_metrics)] if tick % 10 == 0 else []
+            events = [self._fresh.popleft() for _ in range(len(self._fresh))]
+            for viewer in list(self.viewers):
+                if viewer.queue.full():  # it reconnects and starts afresh
+                    self.viewers.discard(viewer)
+                else:
+                    viewer.queue.put_nowait(self._message(viewer, events, fresh.get(self._source_of(viewer) or ""), readings))

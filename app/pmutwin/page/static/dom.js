@@ -1,0 +1,33 @@
+// Small helpers. Text reaches the page only as text nodes, never as markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export function setText(id, text, className) {
+  const target = byId(id);
+  if (target.textContent !== text) target.textContent = text;
+  if (className !== undefined) target.className = className;
+}
+
+/** Fills a select with [value, label] pairs, keeping the user's choice. */
+export function setOptions(id, pairs) {
+  const select = byId(id);
+  const chosen = select.value;
+  if (select.dataset.filled === JSON.stringify(pairs)) return;
+  select.dataset.filled = JSON.stringify(pairs);
+  select.replaceChildren(...pairs.map(([value, label]) => new Option(label ?? value, value)));
+  if (pairs.some(([value]) => String(value) === chosen)) select.value = chosen;
+}
+
+export function milliseconds(seconds, signed = false) {
+  if (seconds == null) return "–";
+  return `${seconds < 0 ? "−" : signed ? "+" : ""}${Math.abs(Math.round(seconds * 1000))} ms`;
+}
+
+export const percent = (share) => (share == null ? "–" : `${(share * 100).toFixed(1)}%`);
+export const clock = (ns) => new Date(ns / 1e6).toISOString().slice(11, 21);

@@ -1,0 +1,121 @@
+"""Figures for files and reports. They need no display."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pmutwin_core.errors import PmutwinError
+from pmutwin_core.files import replacing
+from pmutwin_core.frames import NS, FrameBlock, about_reference
+from pmutwin_trainer.figures import new_figure, plain
+
+if TYPE_CHECKING:
+    from pmutwin.inspecting import Inspection
+    from pmutwin.simulating import Simulated
+    from pmutwin_trainer.scoring import Scores
+
+_PREDICTED_BUSES, _RANKED = 4, 30
+
+
+def save(figure: Figure, path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise PmutwinError(f"A plot's name ends in .png, .svg or .pdf, and {path.name} does not.")
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=130)
+
+
+def _angles_deg(block: FrameBlock) -> np.ndarray:
+    """About the common reference, with the line broken where an angle wraps. One channel has no reference."""
+    angles = np.degrees(about_reference(block.vm_pu, block.va_rad) if len(block.buses) > 1 else block.va_rad)
+    return np.where(abs(np.diff(angles, axis=0, prepend=angles[:1])) > 180, np.nan, angles)
+
+
+def _draw_frames(axes: Sequence[Any], block: FrameBlock, origin_ns: int) -> None:
+    time_s = (block.time_ns - origin_ns) / NS
+    steps = np.diff(time_s, prepend=time_s[0])
+    time_s = np.where(steps > max(0.5, 20 * np.median(steps)), np.nan, time_s)
+    for panel, values, label in zip(axes, (block.vm_pu, _angles_deg(block)), ("Voltage (pu)", "Voltage angle (°)"), strict=False):
+        panel.plot(time_s, values, linewidth=0.7)
+        panel.set_ylabel(label)
+
+
+def _shade(axes: Sequence[Any], start_s: float, end_s: float, label: str | None, colour: str) -> None:
+    for panel in axes:
+        panel.axvspan(start_s, end_s, color=colour, alpha=0.18, linewidth=0, label=label)
+
+
+def simulation(result: Simulated) -> Figure:
+    figure, axes = new_figure(2, height=6.5, share_x=True)
+    time_s, rotor_deg = result.frames.time_ns / NS, result.rotor_deg - np.nanmedian(result.rotor_deg, axis=1, keepdims=True)
+    lines = axes[0].plot(time_s, rotor_deg, linewidth=1)
+    if len(lines) <= 10:
+        axes[0].legend(lines, result.machine_buses, title="Bus", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    if not result.stable:
+        axes[0].set_ylim(-400, 400)
+    outcome = {True: "stable", False: "unstable", None: result.status}[result.stable]
+    title = f"{result.contingency.capitalize()}, {1000 * (result.cleared_s - result.fault_s):.0f} ms: {outcome}"
+    axes[0].set(ylabel="Rotor angle about the median (°)", title=plain(title))
+    _draw_frames(axes[1:], result.frames, 0)
+    _shade(axes, result.fault_s, result.cleared_s, None, "tab:red")
+    axes[1].set_xlabel("Time (s)")
+    return figure
+
+
+def ranking(table: Any) -> Figure:
+    shown = table.head(_RANKED)
+    figure, (axes,) = new_figure(height=1.2 + 0.24 * len(shown))
+    bars = axes.barh([plain(name) for name in shown.contingency], 1000 * shown.cct_s.fillna(0))
+    labels = [f"{1000 * cct_s:.0f}" if state == "ok" else state.replace("_", " ") for cct_s, state in zip(shown.cct_s, shown.status, strict=True)]
+    axes.bar_label(bars, labels, padding=3)
+    axes.invert_yaxis()
+    axes.margins(y=0.01)
+    axes.set(xlabel="Critical clearing time (ms)", title=f"The weakest {len(shown)} of {len(table)} contingencies")
+    return figure
+
+
+def recording(block: FrameBlock, origin_ns: int, found: Inspection) -> Figure:
+    figure, axes = new_figure(2, height=6, share_x=True)
+    _draw_frames(axes, block, origin_ns)
+    for event in found.events:
+        _shade(axes, event.fault_s, event.cleared_s or event.fault_s + 0.1, None, "tab:red")
+    if len(found.channels) <= 8:
+        axes[0].legend(axes[0].lines, [plain(channel.name) for channel in found.channels], frameon=False)
+    axes[0].set_title(plain(Path(found.file).name))
+    axes[1].set_xlabel("Time (s)")
+    return figure
+
+
+def event(block: FrameBlock, predicted: FrameBlock | None, fault_ns: int, duration_s: float | None, decided_ns: int) -> Figure:
+    figure, axes = new_figure(2, height=5.5, share_x=True)
+    _draw_frames(axes, block, fault_ns)
+    closed_s = (decided_ns - fault_ns) / NS
+    _shade(axes, 0, duration_s or closed_s, "fault", "tab:red")
+    if duration_s:
+        _shade(axes, duration_s, closed_s, "five-cycle window", "tab:blue")
+    if predicted:
+        predicted = predicted[predicted.time_ns <= block.time_ns[-1]].select(block.buses)
+        chosen = np.argsort(np.nan_to_num(abs(predicted.vm_pu - block.vm_pu[0]).sum(axis=0)))[-_PREDICTED_BUSES:]
+        for panel, values in zip(axes, (predicted.vm_pu, _angles_deg(predicted)), strict=True):
+            panel.plot((predicted.time_ns - fault_ns) / NS, values[:, chosen], "k--", linewidth=1.1)[0].set_label("the twin's prediction")
+    axes[0].legend(loc="lower right")
+    axes[1].set_xlabel("Time from the fault (s)")
+    return figure
+
+
+def noise_sweep(results: Sequence[Scores]) -> Figure:
+    figure, (axes,) = new_figure(height=4)
+    levels = ["clean" if each.snr_db is None else f"{each.snr_db:g} dB" for each in results]
+    kinds = {"misjudged": [1 - each.accuracy for each in results]}
+    kinds |= {name.replace("_", " "): [getattr(each, name) or 0 for each in results] for name in ("uncertain", "cannot_assess", "unstable_called_stable")}
+    for (name, values), marker in zip(kinds.items(), "osx^", strict=True):
+        axes.plot(levels, 100 * np.array(values), marker=marker, label=name, clip_on=False)
+    axes.set_yscale("symlog", linthresh=0.1)
+    axes.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
+    axes.set(ylabel="Share of events (%)", title=plain(f"{results[0].model} on {results[0].events:,} faults"), ylim=(0, 100))
+    axes.legend()
+    return figure

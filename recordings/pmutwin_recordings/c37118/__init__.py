@@ -1,0 +1,1 @@
+"""IEEE C37.118.2, the protocol that PMUs speak."""

@@ -1,0 +1,96 @@
+"""The envelope that every frame has, and how frames are found in a stream of bytes. No I/O happens here."""
+
+import struct
+from binascii import crc_hqx
+from dataclasses import dataclass
+from enum import IntEnum
+
+SYNC = 0xAA
+_HEAD = struct.Struct(">BBHHII")
+_SHORTEST = _HEAD.size + 2
+MAX_BODY = 0xFFFF - _SHORTEST
+
+
+class Kind(IntEnum):
+    DATA = 0
+    HEADER = 1
+    CONFIGURATION_1 = 2
+    CONFIGURATION_2 = 3
+    COMMAND = 4
+    CONFIGURATION_3 = 5
+
+
+class Command(IntEnum):
+    STOP = 1
+    START = 2
+    SEND_HEADER = 3
+    SEND_CONFIGURATION_1 = 4
+    SEND_CONFIGURATION_2 = 5
+    SEND_CONFIGURATION_3 = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """`fraction` has the time's quality in its top byte."""
+
+    kind: Kind
+    stream: int
+    body: bytes
+    second: int = 0
+    fraction: int = 0
+
+    def encode(self) -> bytes:
+        version = 2 if self.kind is Kind.CONFIGURATION_3 else 1
+        head = _HEAD.pack(SYNC, self.kind << 4 | version, _SHORTEST + len(self.body), self.stream, self.second, self.fraction)
+        return head + self.body + crc_hqx(head + self.body, 0xFFFF).to_bytes(2)
+
+
+class Splitter:
+    """Reads may split or merge frames. After damage it looks for the next frame whose checksum holds."""
+
+    def __init__(self) -> None:
+        self.damaged = 0
+        self._buffer, self._in_step = b"", True
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._buffer)
+
+    def feed(self, data: bytes) -> list[Frame]:
+        buffer, start, frames = self._buffer + data, 0, []
+        while len(buffer) - start >= _SHORTEST:
+            end = self._end_of_frame(buffer, start)
+            if end is None and (self._in_step or not self._has_frame_after(buffer, start)):
+                break
+            if end:
+                _, kind, _, stream, second, fraction = _HEAD.unpack_from(buffer, start)
+                frames.append(Frame(Kind(kind >> 4), stream, buffer[start + _HEAD.size : end - 2], second, fraction))
+                start, self._in_step = end, True
+            else:
+                self.damaged += self._in_step
+                found = buffer.find(SYNC, start + 1)
+                start, self._in_step = len(buffer) if found < 0 else found, False
+        self._buffer = buffer[start:]
+        return frames
+
+    def finish(self) -> list[Frame]:
+        """No more bytes will come, so a frame that claims more than is left hides none behind it."""
+        self._in_step = False
+        return self.feed(b"")
+
+    @staticmethod
+    def _end_of_frame(buffer: bytes, start: int) -> int | None:
+        """Where a good frame that starts here ends; 0 if none does; None if more bytes are needed to tell."""
+        sync, kind, size = _HEAD.unpack_from(buffer, start)[:3]
+        if sync != SYNC or kind >> 4 > max(Kind) or not 1 <= kind & 15 <= 3 or size < _SHORTEST:
+            return 0
+        if start + size > len(buffer):
+            return None
+        return 0 if crc_hqx(buffer[start : start + size], 0xFFFF) else start + size
+
+    def _has_frame_after(self, buffer: bytes, start: int) -> bool:
+        for _ in range(256):
+            start = buffer.find(SYNC, start + 1, len(buffer) - _SHORTEST + 1)
+            if start < 0 or self._end_of_frame(buffer, start):
+                return start >= 0
+        return True

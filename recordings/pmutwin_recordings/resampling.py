@@ -1,0 +1,31 @@
+"""Puts unevenly spaced rows onto an even frame rate."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pmutwin_core.frames import NS, FrameBlock, wrap
+
+_LONGEST_STEP_NS = NS // 4
+
+
+def resample(blocks: Iterable[FrameBlock], rate_hz: float) -> Iterator[FrameBlock]:
+    """Angles are interpolated the short way round, and a gap stays a gap. Of a repeated time, the last row counts."""
+    last: FrameBlock | None = None
+    origin_ns: int | None = None
+    period_ns = NS / rate_hz
+    for block in blocks:
+        rows = FrameBlock.join([last, block]) if last else block
+        origin_ns = int(rows.time_ns[0]) if origin_ns is None else origin_ns
+        steps, last = np.diff(rows.time_ns), rows[-1:]
+        # Each step between two rows gives the frames that fall inside it.
+        ticks = np.ceil((rows.time_ns - origin_ns) / period_ns - 1e-6).astype(np.int64)
+        counts = np.where((steps > 0) & (steps <= _LONGEST_STEP_NS), np.diff(ticks), 0)
+        left = np.repeat(np.arange(len(steps)), counts)
+        numbers = ticks[left] + np.arange(len(left)) - np.repeat(np.cumsum(counts) - counts, counts)
+        time_ns = origin_ns + np.rint(numbers * period_ns).astype(np.int64)
+        share = ((time_ns - rows.time_ns[left]) / steps[left]).astype(np.float32)[:, None]
+        before, after = rows[left], rows[left + 1]
+        if len(left):
+            vm_pu = before.vm_pu + share * (after.vm_pu - before.vm_pu)
+            yield FrameBlock(rows.buses, time_ns, vm_pu, before.va_rad + share * wrap(after.va_rad - before.va_rad))
