@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pmutwin_core.errors import PmutwinError
+    from pmutwin_core.impairments import Impairments
+    from pmutwin_simulator.contingency import Contingency, Fault
+    from pmutwin_trainer.regressors import REGRESSORS, regressor
+    from pmutwin_trainer.selection import mic, select_features
+
     from pmutwin.assessing import Assessment, assess
     from pmutwin.inspecting import Inspection, inspect
     from pmutwin.learning import evaluate, export, model_card, models, rollback, train, update
     from pmutwin.live import demo, inject, replay, serve
     from pmutwin.papers import reproduce
     from pmutwin.simulating import Simulated, cct, dataset, read_dataset, simulate
-    from pmutwin_core.errors import PmutwinError
-    from pmutwin_core.impairments import Impairments
-    from pmutwin_simulator.contingency import Contingency, Fault
-    from pmutwin_trainer.regressors import REGRESSORS, regressor
-    from pmutwin_trainer.selection import mic, select_features
 
 # Loaded on first use, so that `--help` and each command import only what they need.
 _HOMES = {

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import require_writable
 from pmutwin_core.frames import NS, FrameBlock

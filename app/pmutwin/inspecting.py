@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing
 from pmutwin_core.frames import NS, FrameBlock

@@ -15,7 +15,6 @@ from pmutwin_trainer.registry import Registry
 
 if TYPE_CHECKING:
     import pandas as pd
-
     from pmutwin_core.impairments import Impairments
     from pmutwin_simulator.dataset import DatasetFile
     from pmutwin_simulator.scenario import Scenario

@@ -16,17 +16,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-
-from pmutwin.page.board import Board
-from pmutwin.page.server import DEFAULT_PORT, Site, claim_port, send_control
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.impairments import CLEAN, Impairments, amend
-from pmutwin_core.messages import Control, Event, Notice, Status, identity
+from pmutwin_core.messages import Control, Event
 from pmutwin_inference.drift import DEFAULT_LEVEL
-from pmutwin_inference.processor import warm_up
-from pmutwin_recordings import Recording, open_recording
+from pmutwin_recordings import open_recording
 from pmutwin_recordings.native import ParquetRecorder
-from pmutwin_simulator.catalog import BUNDLED, grid_name, load_grid
+from pmutwin_simulator.catalog import grid_name, load_grid
 from pmutwin_simulator.scenario import Scenario, bundled_scenarios, load_scenario, read_scenario_file
 from pmutwin_streams.asking import Asker
 from pmutwin_streams.bus import Bus, Topic
@@ -34,13 +30,15 @@ from pmutwin_streams.history import History
 from pmutwin_streams.player import MAX_SPEED, Player
 from pmutwin_streams.processing import ProcessorService
 from pmutwin_streams.programme import Programme
-from pmutwin_streams.replaying import Replay
 from pmutwin_streams.running import run, together
 from pmutwin_streams.simulation import Simulation
 from pmutwin_streams.story import BULK_SUFFIX, Script, Story
 from pmutwin_streams.training import TrainerService
 from pmutwin_trainer.registry import Registry, home
 from pmutwin_trainer.shelf import Shelf
+
+from pmutwin.page.board import Board
+from pmutwin.page.server import DEFAULT_PORT, Site, claim_port, send_control
 
 EXAMPLES = Path(__file__).parent / "examples"
 SERVICE_PORTS = {"processor": DEFAULT_PORT, "simulator": DEFAULT_PORT + 1, "trainer": DEFAULT_PORT + 2}

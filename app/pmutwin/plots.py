@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing
 from pmutwin_core.frames import NS, FrameBlock, about_reference
 from pmutwin_trainer.figures import new_figure, plain
 
 if TYPE_CHECKING:
+    from pmutwin_trainer.scoring import Scores
+
     from pmutwin.inspecting import Inspection
     from pmutwin.simulating import Simulated
-    from pmutwin_trainer.scoring import Scores
 
 _PREDICTED_BUSES, _RANKED = 4, 30
 

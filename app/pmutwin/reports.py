@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
-
-from pmutwin import plots, wording
 from pmutwin_core.files import replacing
 from pmutwin_core.frames import FrameBlock
 from pmutwin_trainer.document import Document, Section
+
+from pmutwin import plots, wording
 
 if TYPE_CHECKING:
     from pmutwin.assessing import Findings

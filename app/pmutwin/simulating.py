@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-
 from pmutwin_core.errors import require_between
 from pmutwin_core.frames import FrameBlock
 from pmutwin_core.impairments import FilterClass, Impairments
@@ -27,7 +26,6 @@ from pmutwin_simulator.trials import Rule, Trials
 
 if TYPE_CHECKING:
     import pandas as pd
-
     from pmutwin_simulator.dataset import DatasetSummary
 
 GridLike = Grid | str | Path
@@ -53,7 +51,6 @@ class Simulated:
     def to_frame(self) -> pd.DataFrame:
         """The native table: `time_s`, then `vm_N` in per unit and `va_N` in degrees for each bus."""
         import pandas as pd
-
         from pmutwin_recordings.native import native_table
 
         names, values = native_table(self.frames)
@@ -163,7 +160,6 @@ def cct(
     `status` is `ok`, `above_limit` (over 1 s), `unstable_without_fault`, `islanded` or `failed`.
     """
     import pandas as pd
-
     from pmutwin_simulator.parallel import ordered_map
 
     flow, point, chosen = _operate(grid, scenario, classical, load, wind, solar)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-
 from pmutwin_core.errors import PmutwinError
 
 FORMAT_VERSION = 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock, window_frames
+
 from pmutwin_inference import edges
 
 LONGEST_FAULT_S = 1.2

@@ -6,7 +6,6 @@ so a filter does not lengthen the fault.
 
 import numpy as np
 from numba import njit
-
 from pmutwin_core.progress import announce_compiling
 
 BASELINE_NS = 500_000_000

@@ -16,6 +16,7 @@ from pmutwin_inference.summary import INSTANTS, Summaries
 _ANGLE_WEIGHT = 2.0
 _UNSEEN = 1e4  # the variance given to the angles' common reference, which carries no information
 _FLOOR_PU = {"before": 2e-3, "level": 4e-3, "motion": 1e-3, "depth": 2e-2}
+_MOST_DISORDER = 0.35
 QUIET_SCALARS, EVENT_SCALARS = 3, 5
 
 
@@ -61,6 +62,9 @@ class Scaler:
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = arrays
         self.columns = Columns(len(arrays["depth.mean"]))
+        axes = arrays["before.axes"].astype(float)
+        precision = axes / (arrays["before.variance"] + 0.02**2) @ axes.T
+        self._implied = (precision / precision.diagonal()[:, None])[self.columns.buses :]
 
     @staticmethod
     def fit(summaries: Summaries) -> Scaler:
@@ -115,8 +119,19 @@ class Scaler:
         if abs(vm - usual_vm[known]).mean() > 0.12:
             return "the magnitudes before the fault are not this grid's in per unit"
         spread, usual = np.sqrt(va @ va), np.sqrt(usual_va @ usual_va)
-        if len(va) >= 5 and not usual / 8 < spread < usual * 5:
-            return "the angles before the fault are not this grid's: check their unit"
-        if len(va) >= 20 and va @ usual_va < 0.15 * spread * usual:
-            return "the angles before the fault are not this grid's: check which column is which bus"
+        if len(va) >= 5 and spread < usual / 8:
+            return "the angles before the fault are too close together for this grid: check their unit"
+        if len(va) >= 20 and self.disorder(summaries) > _MOST_DISORDER:
+            return "the angles before the fault are not this grid's: check their unit, and which column is which bus"
         return None
+
+    def disorder(self, summaries: Summaries) -> float:
+        """How far the typical angle lies from what the other channels imply, as a share of the angles' spread.
+
+        An outage disturbs the few buses near it. Another grid, or mixed-up columns, disturb them all.
+        """
+        values = (summaries.before[0] * [[1], [_ANGLE_WEIGHT]]).ravel()
+        off, angles = values - self.arrays["before.mean"], slice(self.columns.buses, None)
+        off[angles] -= np.nanmean(off[angles])
+        misses = abs(self._implied @ np.nan_to_num(off))[np.isfinite(off[angles])]
+        return float(np.sort(misses)[len(misses) // 2] / np.nanstd(values[angles]))

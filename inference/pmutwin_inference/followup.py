@@ -1,9 +1,9 @@
 """Watches the swings after a verdict until they show how the event ends."""
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Revision, Verdict
+
 from pmutwin_inference.detector import Disturbance
 from pmutwin_inference.model import Model
 from pmutwin_inference.revisions import revise

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import safetensors.numpy
-
 from pmutwin_core.errors import MalformedMessage
 from pmutwin_core.frames import NS
 from pmutwin_core.messages import Drift, Event, Label, Notice, Verdict
+
 from pmutwin_inference.drift import DEFAULT_LEVEL, DriftTest
 from pmutwin_inference.summary import Summaries
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Answer, Ranking, Revision, Verdict
+
 from pmutwin_inference.detector import Detector, Disturbance
 from pmutwin_inference.followup import FollowUp
 from pmutwin_inference.model import Model

@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 import msgspec
-
 from pmutwin_core.messages import Answer, Revision, TwinCheck, Verdict
 
 # The twin's CCT is trusted to within this, plus so many seconds for each unit of misfit and of noise.

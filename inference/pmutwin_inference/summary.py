@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from pmutwin_core.frames import NS, WINDOW_CYCLES, FrameBlock
+
 from pmutwin_inference.detector import Disturbance
 from pmutwin_inference.edges import compiled, noise_sigma
 

@@ -4,8 +4,8 @@ Only extremes over all buses are used, so the description holds whatever the top
 """
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
+
 from pmutwin_inference.summary import relative_angles
 
 STRIDE_NS = NS // 10

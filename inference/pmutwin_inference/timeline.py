@@ -1,8 +1,8 @@
 """Keeps a source's clock honest: frames leave in rising order, and a gap is marked."""
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
+
 from pmutwin_inference.edges import compiled
 
 LONGEST_GAP_NS = NS // 2

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-
 from pmutwin_core.errors import PmutwinError, require_between
 
 AngleUnit = Literal["deg", "rad"]

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.files import replacing, require_writable
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Label

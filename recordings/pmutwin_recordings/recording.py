@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import NS, FrameBlock
+
 from pmutwin_recordings.mapping import Channel, Map, read_map
 from pmutwin_recordings.names import find_channels, one_per_bus
 from pmutwin_recordings.resampling import resample

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock, wrap
 
 _LONGEST_STEP_NS = NS // 4

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-
 from pmutwin_core.messages import Label
+
 from pmutwin_recordings.mapping import Channel
 
 Chunk = tuple[np.ndarray, np.ndarray]

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_recordings.layout import Layout, find_layout
 from pmutwin_recordings.mapping import Map
 from pmutwin_recordings.names import find_channels

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_recordings.mapping import Map
 
 MISSING = np.iinfo(np.int64).min

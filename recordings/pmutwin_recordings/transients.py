@@ -7,9 +7,9 @@ from typing import Any
 
 import comtrade
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import NS
+
 from pmutwin_recordings.mapping import Channel
 from pmutwin_recordings.names import bus_number, find_channels
 from pmutwin_recordings.table import Table, in_memory

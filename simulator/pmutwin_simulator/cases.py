@@ -9,8 +9,8 @@ from typing import Any
 
 import andes
 import yaml
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_simulator import psse
 from pmutwin_simulator.devices import MODELS
 from pmutwin_simulator.devices.model import Machine

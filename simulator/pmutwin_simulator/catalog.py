@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_simulator.contingency import Contingency
 from pmutwin_simulator.grid import Grid, decode_grid
 from pmutwin_simulator.powerflow import PowerFlow

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import msgspec
-
 from pmutwin_core.errors import PmutwinError, require_between
+
 from pmutwin_simulator.grid import Branch, Grid, parse_branch_name
 
 BOLTED_PU = 1e-4j

@@ -12,20 +12,19 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing, require_writable
-from pmutwin_core.frames import about_reference, window_frames
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.progress import Progress, silent
+
 from pmutwin_simulator.cct import critical_times, status
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.parallel import ordered_map
-from pmutwin_simulator.pmu import DEFAULT_RATE_HZ, add_noise
+from pmutwin_simulator.pmu import DEFAULT_RATE_HZ, polar_windows, windows_after_clearing
 from pmutwin_simulator.powerflow import Schedule
 from pmutwin_simulator.scenario import Scenario
 from pmutwin_simulator.study import Labelled, Purpose, Study, generator, pieces
-from pmutwin_simulator.trials import Sampling, Trials
+from pmutwin_simulator.trials import Trials
 
 FORMAT_VERSION = 1
 _KEY = b"pmutwin"
@@ -58,9 +57,8 @@ def _piece(study: Study, seed: int, with_cct: bool, piece: tuple[int, int, int])
     number, count, per_point = piece
     random = generator(seed, Purpose.DATASET, number)
     labelled = study.label(random, count, per_point)
-    trials, frames = labelled.trials, window_frames(DEFAULT_RATE_HZ, study.grid.frequency_hz)
-    first_s = trials.duration_s + random.random(count) / DEFAULT_RATE_HZ
-    window = study.engine.trace(trials, Sampling(DEFAULT_RATE_HZ, first_s, np.full(count, frames)), 0).voltage_pu
+    trials, lag = labelled.trials, random.random(count)
+    window = windows_after_clearing(study.grid, study.engine, trials, lag)
     demand = np.array([point.schedule.demand_pu for point in trials.points])[trials.point]
     prefault = np.array([point.voltage_pu for point in trials.points], np.complex64)
     columns = {
@@ -71,7 +69,7 @@ def _piece(study: Study, seed: int, with_cct: bool, piece: tuple[int, int, int])
         "duration_s": trials.duration_s,
         "stable": labelled.stable,
         "max_spread_deg": labelled.spread_deg,
-        "window_start_s": first_s,
+        "window_start_s": trials.duration_s + lag / DEFAULT_RATE_HZ,
         "prefault_vm": _vectors(abs(prefault)[trials.point]),
         "prefault_va": _vectors(np.angle(prefault, deg=True)[trials.point]),
         "window_vm": _vectors(abs(window)),
@@ -162,9 +160,6 @@ class DatasetFile:
     def windows(self, impairments: Impairments) -> tuple[np.ndarray, Any]:
         """(faults, frames, 2, buses) magnitudes and angles, and a pandas frame of the columns that are not vectors."""
         table, buses = self._file.read(), len(self.study.grid.buses)
-        vm_pu, va_deg = (table[name].combine_chunks().flatten().to_numpy().reshape(-1, buses) for name in ("window_vm", "window_va"))
-        va_rad = np.radians(va_deg)
-        if impairments.snr_db is not None:
-            vm_pu, va_rad = add_noise(vm_pu, va_rad, impairments.snr_db, np.random.default_rng(impairments.seed))
-        windows = np.stack([vm_pu, about_reference(vm_pu, va_rad)], axis=1).reshape(len(table), -1, 2, buses)
+        vm_pu, va_deg = (table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1, buses) for name in ("window_vm", "window_va"))
+        windows = polar_windows(vm_pu, np.radians(va_deg), impairments.snr_db, np.random.default_rng(impairments.seed))
         return windows, table.select([each.name for each in table.schema if not pa.types.is_nested(each.type)]).to_pandas()

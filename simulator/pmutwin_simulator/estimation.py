@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.network import branch_admittance
 from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow, Schedule
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 from msgspec.structs import replace
-
 from pmutwin_core.errors import PmutwinError
 
 BASE_MVA = 100.0

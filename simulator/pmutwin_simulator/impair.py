@@ -1,9 +1,9 @@
 """Makes a stream of frames worse, in seeded ways that do not depend on how it is split into blocks."""
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.impairments import CLEAN, Impairments
+
 from pmutwin_simulator.pmu import add_noise, filter_weights
 
 SPIKE_PU = 0.5

@@ -10,9 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from loky import get_reusable_executor
-from threadpoolctl import threadpool_limits
-
 from pmutwin_core.errors import PmutwinError, require_between
+from threadpoolctl import threadpool_limits
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")

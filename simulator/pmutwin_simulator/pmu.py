@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from pmutwin_core.errors import require_between
-from pmutwin_core.frames import NS, FrameBlock, about_reference, wrap
+from pmutwin_core.frames import NS, FrameBlock, about_reference, window_frames, wrap
 from pmutwin_core.impairments import FilterClass
+
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.trials import Engine, Sampling, Traces, Trials
 
@@ -44,6 +44,21 @@ def add_noise(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float, random: np.r
     noise = random.standard_normal((len(vm), 2, vm.shape[1]), np.float32)
     vm_sigma, va_sigma = ((gain * np.sqrt(np.einsum("fb,fb->f", x, x)))[:, None] for x in (vm, relative))
     return vm_pu + vm_sigma * noise[:, 0], wrap(va_rad + va_sigma * noise[:, 1])
+
+
+def polar_windows(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float | None, random: np.random.Generator) -> np.ndarray:
+    """(faults, frames, buses) values as (faults, frames, 2, buses), with the angles about each frame's reference."""
+    shape = vm_pu.shape
+    vm_pu, va_rad = vm_pu.reshape(-1, shape[2]), va_rad.reshape(-1, shape[2])
+    if snr_db is not None:
+        vm_pu, va_rad = add_noise(vm_pu, va_rad, snr_db, random)
+    return np.stack([vm_pu, about_reference(vm_pu, va_rad)], axis=1).reshape(*shape[:2], 2, shape[2])
+
+
+def windows_after_clearing(grid: Grid, engine: Engine, trials: Trials, lag: np.ndarray) -> np.ndarray:
+    """(trials, frames, buses) complex: five cycles at 100 Hz, from `lag` of a frame after the true clearing."""
+    frames = np.full(len(trials), window_frames(DEFAULT_RATE_HZ, grid.frequency_hz))
+    return engine.trace(trials, Sampling(DEFAULT_RATE_HZ, trials.duration_s + lag / DEFAULT_RATE_HZ, frames), 0).voltage_pu
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError, require_between
+
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.network import bus_admittance
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_simulator.cases import new_system
 from pmutwin_simulator.contingency import Contingency
 from pmutwin_simulator.devices.governors import valve_ceiling

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.impairments import CLEAN, Impairments
+
 from pmutwin_simulator.catalog import BUNDLED, DATA
 from pmutwin_simulator.contingency import Contingency
 from pmutwin_simulator.grid import Grid

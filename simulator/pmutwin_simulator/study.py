@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError, require_between
+
 from pmutwin_simulator.contingency import line_end_contingencies
 from pmutwin_simulator.fast.engine import FastEngine
 from pmutwin_simulator.grid import Grid

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-
 from pmutwin_core.errors import require_between
+
 from pmutwin_simulator.powerflow import OperatingPoint
 
 

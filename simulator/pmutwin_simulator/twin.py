@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import TwinCheck
+
 from pmutwin_simulator.cct import critical_times
 from pmutwin_simulator.contingency import Contingency, Fault
 from pmutwin_simulator.estimation import Estimator, Phasors, Topology

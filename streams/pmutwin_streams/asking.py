@@ -4,9 +4,9 @@ import asyncio
 import secrets
 
 import msgspec
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Answered, Control, Event
+
 from pmutwin_streams.bus import Bus, Topic
 
 _PATIENCE_S = 5

@@ -12,8 +12,8 @@ from typing import Any
 import faust
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, TopicAlreadyExistsError
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_streams.bus import Topic
 
 PARTITIONS = 8

@@ -13,9 +13,9 @@ from enum import StrEnum
 from typing import Any
 
 import faust
-
 from pmutwin_core.errors import MalformedMessage
 from pmutwin_core.messages import Event, decode_event, encode_event
+
 from pmutwin_streams.metrics import Metrics
 
 log = logging.getLogger("pmutwin")

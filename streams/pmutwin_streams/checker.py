@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import msgspec
-
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Drift, Event, Label, Revision
 from pmutwin_inference.bundle import Card
@@ -21,8 +20,9 @@ from pmutwin_simulator.estimation import Topology
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.scenario import parse_scenario
 from pmutwin_simulator.twin import Twin
-from pmutwin_streams.metrics import Metrics
 from pmutwin_trainer.checking import check, steady_phasors
+
+from pmutwin_streams.metrics import Metrics
 
 _MOST_WAITING = 4
 _LASTING = 3  # looks in a row at the quiet grid

@@ -9,6 +9,7 @@ from typing import Any
 
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Event, decode_event, encode_event, identity
+
 from pmutwin_streams.bus import log
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from typing import Any
 
 from kafka import TopicPartition
 from kafka.errors import KafkaError
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_streams.broker import Broker
 from pmutwin_streams.bus import Bus, Handler, Message, Topic, log
 

@@ -2,10 +2,9 @@
 
 import time
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Drift, Event, Label, ModelChange, Ranking, Revision, Status, Verdict
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 NAMED_SOURCES = 128
 WEAKEST = 5

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.frames import MAX_MESSAGE_BYTES, NS, FrameBlock, encode_frames
 from pmutwin_core.impairments import CLEAN, Impairments, amend
 from pmutwin_core.messages import Answered, Control, Event, Status
 from pmutwin_simulator.impair import Impairer
+
 from pmutwin_streams.bus import Bus, Topic
 
 MAX_SPEED = 0.0

@@ -5,10 +5,17 @@ import time
 from contextlib import suppress
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import NS, FrameBlock, wrap
-from pmutwin_recordings.c37118.configuration import FLOAT_FREQUENCY, FLOAT_PHASORS, POLAR, Configuration, Phasor, Station, encode_configuration
+from pmutwin_recordings.c37118.configuration import (
+    FLOAT_FREQUENCY,
+    FLOAT_PHASORS,
+    POLAR,
+    Configuration,
+    Phasor,
+    Station,
+    encode_configuration,
+)
 from pmutwin_recordings.c37118.data import Measurements, encode_data
 from pmutwin_recordings.c37118.frames import MAX_BODY, Command, Frame, Kind, Splitter
 

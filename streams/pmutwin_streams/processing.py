@@ -13,7 +13,6 @@ from typing import Protocol
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import MalformedMessage, PmutwinError
 from pmutwin_core.frames import NS, FrameBlock, FrameMessage, open_frames, unpack_frames
 from pmutwin_core.messages import Drift, Event, Label, ModelChange, Notice, Ranking, Status, Verdict, identity
@@ -21,9 +20,10 @@ from pmutwin_inference.bundle import BadBundle
 from pmutwin_inference.drift import DEFAULT_LEVEL
 from pmutwin_inference.ledger import Ledger
 from pmutwin_inference.processor import Processor
+from pmutwin_trainer.shelf import Shelf
+
 from pmutwin_streams.bus import Bus, Message, Topic
 from pmutwin_streams.checker import Checker, Findings, topology_drift
-from pmutwin_trainer.shelf import Shelf
 
 MAX_SOURCES = 2000
 _FUTURE_NS = 366 * 86_400 * NS  # a fast replay runs ahead of the wall clock, but not by this much

@@ -11,6 +11,7 @@ from pathlib import Path
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Control, Drift, Event, Label, ModelChange, Notice
 from pmutwin_recordings import Recording, open_recording
+
 from pmutwin_streams.bus import Topic
 from pmutwin_streams.player import MAX_SPEED, Player
 from pmutwin_streams.replaying import Replay

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Label
 from pmutwin_inference.timeline import Timeline
 from pmutwin_recordings.recording import Recording
+
 from pmutwin_streams.bus import Topic
 from pmutwin_streams.player import Player
 

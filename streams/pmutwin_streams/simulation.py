@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.impairments import CLEAN
@@ -22,6 +21,7 @@ from pmutwin_simulator.pmu import Recorder
 from pmutwin_simulator.scenario import Scenario, bundled_scenarios, describe, load_scenario, parse_scenario
 from pmutwin_simulator.study import Purpose, Study, generator
 from pmutwin_simulator.trials import DEFAULT_RULE, Trials
+
 from pmutwin_streams.bus import Topic
 from pmutwin_streams.player import Player
 

@@ -5,6 +5,7 @@ from itertools import count
 
 from pmutwin_core.messages import Notice
 from pmutwin_simulator.scenario import Scenario
+
 from pmutwin_streams.player import MAX_SPEED, Player
 from pmutwin_streams.programme import Programme
 

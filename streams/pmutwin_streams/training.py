@@ -9,12 +9,12 @@ import sys
 from contextlib import suppress
 
 import msgspec
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Answered, Control, Drift, Event, ModelChange, Notice
-from pmutwin_streams.bus import Bus, Topic, log
 from pmutwin_trainer.job import Report, Request
 from pmutwin_trainer.registry import Registry
+
+from pmutwin_streams.bus import Bus, Topic, log
 
 _POLL_S = 1.0
 

@@ -11,10 +11,10 @@ from http.client import HTTPException
 
 import numpy as np
 import pyarrow as pa
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import FrameBlock, about_reference
 from pmutwin_core.messages import Event, Verdict
+
 from pmutwin_streams.bus import log
 from pmutwin_streams.metrics import Metrics
 

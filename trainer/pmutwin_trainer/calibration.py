@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-
 from pmutwin_inference.bundle import Calibration
 from pmutwin_inference.model import Model, Outputs
+
 from pmutwin_trainer.examples import Examples
 
 SCORED_CCT_S = 0.5

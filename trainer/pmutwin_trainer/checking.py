@@ -1,7 +1,6 @@
 """Hands what the processor cut to the simulator's twin. The two cannot import each other."""
 
 import numpy as np
-
 from pmutwin_core.frames import FrameBlock
 from pmutwin_core.messages import Revision
 from pmutwin_inference.processor import Evidence

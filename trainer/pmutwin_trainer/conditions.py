@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock, wrap
 from pmutwin_core.impairments import CLEAN, Impairments
 from pmutwin_inference.processor import most_lost

@@ -9,7 +9,6 @@ from functools import partial
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import FrameBlock
 from pmutwin_inference.detector import Detector, Disturbance
@@ -18,12 +17,12 @@ from pmutwin_inference.model import LONGEST_CCT_S
 from pmutwin_inference.processor import most_lost
 from pmutwin_inference.summary import Summaries, summarise
 from pmutwin_inference.swings import swing_features
-
 from pmutwin_simulator.cct import Search, critical_times
 from pmutwin_simulator.contingency import Contingency, Fault
 from pmutwin_simulator.parallel import ordered_map
 from pmutwin_simulator.study import Purpose, Study, generator, pieces
 from pmutwin_simulator.trials import DEFAULT_RULE, Trials
+
 from pmutwin_trainer.conditions import Conditions, measure, varied_damage, varied_sampling
 
 SEARCH = Search(longest_s=LONGEST_CCT_S, stride_s=LONGEST_CCT_S, resolution_s=0.0013)

@@ -2,18 +2,18 @@
 
 import math
 import threading
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.model import LONGEST_CCT_S
 from pmutwin_simulator.parallel import cores
+from torch import Tensor, nn
+
 from pmutwin_trainer.examples import Examples
 from pmutwin_trainer.networks import CCT_UNIT_S
 

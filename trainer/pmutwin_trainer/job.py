@@ -7,7 +7,6 @@ import threading
 from pathlib import Path
 
 import msgspec
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Drift
 
@@ -44,6 +43,7 @@ def _die_with_parent() -> None:
 def _run(request: Request) -> Report:
     from pmutwin_inference.ledger import LabelledWindows
     from pmutwin_simulator.scenario import parse_scenario
+
     from pmutwin_trainer.registry import Registry
     from pmutwin_trainer.updating import Recipe, Update
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import torch
-from torch import Tensor, nn
-
 from pmutwin_inference.features import Columns
 from pmutwin_inference.summary import INSTANTS
 from pmutwin_inference.swings import FEATURES as SWING_FEATURES
+from torch import Tensor, nn
 
 CCT_UNIT_S, CCT_CENTRE_S = 0.1, 0.3
 

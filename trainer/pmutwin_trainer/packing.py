@@ -10,15 +10,14 @@ import onnx
 import safetensors.numpy
 import safetensors.torch
 import torch
-from torch import nn
-
 from pmutwin_inference.bundle import Bundle, Card
 from pmutwin_inference.features import Scaler
 from pmutwin_inference.swings import FEATURES as SWING_FEATURES
 from pmutwin_simulator.grid import Grid, encode_grid
+from torch import nn
+
 from pmutwin_trainer.networks import build, corner, widen, widths_of
 from pmutwin_trainer.scp import Gamma
-
 
 DEFAULT_REGRESSOR = "resmlp"
 

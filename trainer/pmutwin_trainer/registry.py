@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 import platformdirs
 from filelock import FileLock
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing
 from pmutwin_inference.bundle import BadBundle, Bundle, Card

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Verdict
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.model import Model
 from pmutwin_inference.processor import Processor
+from pmutwin_inference.revisions import settle
 from pmutwin_inference.summary import summarise_quiet
 from pmutwin_simulator.cct import Search, critical_times
 from pmutwin_simulator.dataset import DatasetFile
 from pmutwin_simulator.parallel import ordered_map
 from pmutwin_simulator.study import Labelled, Purpose, Study, generator, pieces
 from pmutwin_simulator.trials import DEFAULT_RULE
-from pmutwin_trainer.calibration import SCORED_CCT_S
-from pmutwin_inference.revisions import settle
 from pmutwin_simulator.twin import Twin
+
+from pmutwin_trainer.calibration import SCORED_CCT_S
 from pmutwin_trainer.checking import check
 from pmutwin_trainer.conditions import Conditions
 

@@ -10,6 +10,7 @@ from pmutwin_inference.bundle import BadBundle, Bundle, Card
 from pmutwin_inference.model import Model
 from pmutwin_inference.processor import warm_up
 from pmutwin_simulator.grid import Grid, decode_grid
+
 from pmutwin_trainer.registry import Registry
 
 if TYPE_CHECKING:

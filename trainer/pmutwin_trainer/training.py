@@ -6,7 +6,6 @@ from itertools import chain, islice
 
 import numpy as np
 import torch
-
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.bundle import Bundle, Card
@@ -17,6 +16,7 @@ from pmutwin_simulator.dataset import DatasetFile
 from pmutwin_simulator.pmu import DEFAULT_RATE_HZ
 from pmutwin_simulator.scenario import describe
 from pmutwin_simulator.study import Purpose, Study, generator
+
 from pmutwin_trainer import networks, scp
 from pmutwin_trainer.calibration import calibrate
 from pmutwin_trainer.conditions import CLEAN_AND_NOISY, Conditions

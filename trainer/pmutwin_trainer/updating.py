@@ -9,7 +9,6 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 import torch
-
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.bundle import Bundle
@@ -18,6 +17,7 @@ from pmutwin_inference.model import Model
 from pmutwin_simulator.grid import decode_grid
 from pmutwin_simulator.scenario import Scenario, describe, parse_scenario
 from pmutwin_simulator.study import Purpose, Study
+
 from pmutwin_trainer import scp
 from pmutwin_trainer.calibration import SCORED_CCT_S, calibrate, outputs_for
 from pmutwin_trainer.conditions import CLEAN_AND_NOISY, Conditions

@@ -4,13 +4,13 @@ from collections import OrderedDict
 from datetime import UTC, datetime
 
 import msgspec
-
-from pmutwin import wording
-from pmutwin.cli.terminal import STYLES, emit, say, show
 from pmutwin_core.frames import NS
 from pmutwin_core.messages import Drift, Event, Label, ModelChange, Notice, Revision, Verdict, identity
 from pmutwin_inference.revisions import settle
 from pmutwin_streams.story import BULK_SUFFIX
+
+from pmutwin import wording
+from pmutwin.cli.terminal import STYLES, emit, say, show
 
 _REMEMBERED = 5000
 _BULK_REPORTED_EVERY = 25

@@ -4,13 +4,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
+from pmutwin_core.errors import PmutwinError
 from typer import Argument, Option, Typer
 
 import pmutwin
 from pmutwin.cli import options as o
 from pmutwin.cli.terminal import emit, emit_rows, progress_bars, say, show, table
 from pmutwin.wording import percent
-from pmutwin_core.errors import PmutwinError
 
 models = Typer(help="List, show, roll back and export models.", no_args_is_help=True, rich_markup_mode=None)
 Name = Annotated[str | None, Argument(metavar="[MODEL]", help="A model's name.")]

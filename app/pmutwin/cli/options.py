@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
-
 from pmutwin_core.errors import PmutwinError
-
+from typer import Option
 
 Grid = Annotated[str, Option(help="wscc9, ieee39, ieee118 or a case file.")]
 AnyGrid = Annotated[str | None, Option(help="wscc9, ieee39, ieee118 or a case file. By default the buses choose.")]

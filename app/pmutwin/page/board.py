@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-
 from pmutwin_core.frames import NS, FrameBlock, about_reference, decode_frames, encode_frames
 from pmutwin_core.messages import Answered, Event, Notice, Ranking, Revision, Status, Verdict, identity
 from pmutwin_inference.revisions import settle

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-
 from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.scenario import bundled_scenarios
 

@@ -16,15 +16,15 @@ from pathlib import Path
 
 import msgspec
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-
-from pmutwin.page.board import Board, Viewer
-from pmutwin.page.diagram import describe_grid
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.messages import Control, encode_event
 from pmutwin_streams.asking import Asker
 from pmutwin_streams.bus import Bus
 from pmutwin_streams.dashboards import DASHBOARDS
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from pmutwin.page.board import Board, Viewer
+from pmutwin.page.diagram import describe_grid
 
 DEFAULT_PORT = 8470
 STATIC = Path(__file__).parent / "static"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_recordings.c37118.data import Decoder, Measurements
 from pmutwin_recordings.c37118.frames import Frame, Splitter
 from pmutwin_recordings.c37118.tables import as_table

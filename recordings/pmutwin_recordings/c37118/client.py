@@ -9,6 +9,7 @@ from itertools import chain
 from urllib.parse import parse_qs, urlsplit
 
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_recordings.c37118.data import Decoder, Measurements
 from pmutwin_recordings.c37118.frames import Command, Frame, Kind, Splitter
 from pmutwin_recordings.c37118.tables import as_table

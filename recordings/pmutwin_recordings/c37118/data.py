@@ -5,9 +5,15 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
-
 from pmutwin_core.frames import NS, wrap
-from pmutwin_recordings.c37118.configuration import FLOAT_FREQUENCY, FLOAT_PHASORS, POLAR, Configuration, decode_configuration
+
+from pmutwin_recordings.c37118.configuration import (
+    FLOAT_FREQUENCY,
+    FLOAT_PHASORS,
+    POLAR,
+    Configuration,
+    decode_configuration,
+)
 from pmutwin_recordings.c37118.frames import Frame, Kind
 
 INVALID, UNSYNCHRONISED = 0x8000, 0x2000

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_recordings.c37118.configuration import Configuration
 from pmutwin_recordings.c37118.data import Measurements
 from pmutwin_recordings.mapping import Channel

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
-
 from pmutwin_core.progress import announce_compiling
+
 from pmutwin_simulator.fast.dynamics import Bank, advance, find_sources, routine
 from pmutwin_simulator.lanes import LANES, load, maximum, minimum, store, table
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
-
 from pmutwin_core.errors import PmutwinError
+
 from pmutwin_simulator.devices import CONTROLS, MACHINES, MODELS
 from pmutwin_simulator.devices.model import Control, Machine
 from pmutwin_simulator.grid import BASE_MVA, Device, Grid

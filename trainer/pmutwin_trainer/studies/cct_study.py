@@ -1,0 +1,200 @@
+"""Tables II to VI of "Comparative Analysis of Learning-Based Methods for Transient Stability Assessment"."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from pmutwin_core.progress import Progress
+from pmutwin_simulator.parallel import ordered_map
+from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesRegressor, VotingRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+
+from pmutwin_trainer.document import Document, Section
+from pmutwin_trainer.figures import new_figure
+from pmutwin_trainer.regressors import REGRESSORS, regressor
+from pmutwin_trainer.regressors.estimators import Standardised
+from pmutwin_trainer.selection import Selection, select_features
+from pmutwin_trainer.studies.cct_data import CONTINGENCIES, SOLAR_PU, WIND_PU, Samples, draw_samples
+
+_PAPER_CCT = ((0.301, 0.0943), (0.314, 0.0661), (0.214, 0.0471), (0.264, 0.0472), (0.239, 0.0366), (0.360, 0.0892), (0.356, 0.0592), (0.290, 0.0424), (0.388, 0.0716), (0.284, 0.0772))
+_PAPER_SCORES = {  # r², MSE, MAE, MAPE, seconds
+    "linear": (0.511, 3.43e-3, 0.050, 17.57, 0.06),
+    "tree": (0.725, 1.93e-3, 0.034, 11.83, 0.02),
+    "knn": (0.761, 1.68e-3, 0.027, 9.483, 0.02),
+    "forest": (0.750, 1.76e-3, 0.033, 11.46, 0.55),
+    "xgboost": (0.782, 1.54e-3, 0.030, 10.92, 0.10),
+    "mlp": (0.961, 2.72e-4, 0.011, 3.731, 1.25),
+    "anfis": (0.944, 3.93e-4, 0.014, 5.039, 29),
+    "grnn": (0.962, 2.54e-4, 0.011, 3.671, 6.23),
+    "cnn": (0.932, 5.36e-4, 0.015, 5.300, 57),
+    "kan": (0.981, 1.52e-4, 0.009, 3.296, 43),
+}
+_PAPER_RANGES = {"mlp": (9.80e-5, 9.60e-5, 1.10e-3), "grnn": (1.76e-4, 1.62e-4, 6.16e-4), "anfis": (4.06e-4, 4.00e-4, 2.76e-4), "cnn": (3.35e-4, 4.64e-4, 1.33e-3), "kan": (1.79e-4, 1.07e-4, 2.77e-4)}
+_PAPER_BLIND = {"mlp": (0.892, 7.49e-4, 0.021, 8.00, np.nan), "grnn": (0.910, 6.36e-4, 0.019, 7.08, np.nan)}
+_PAPER_BLIND_MIC = {"δ3": 0.362, "PG3(t1)": 0.346, "PG2(t1)": 0.337, "PG1(t1)": 0.293, "PG2": 0.175, "QG3": 0.155}
+_OURS = {
+    "known": ("Contingency known", "a quadratic ridge fit for each contingency", 0.981, 0.009),
+    "onset": ("Contingency unknown, nothing after the fault's onset", "extra trees and perceptrons", 0.910, 0.019),
+    "window": ("Contingency unknown, with the five-cycle window", "perceptrons on whitened components", np.nan, np.nan),
+}
+_RANGES = {"CCT ≤ 0.25 s": (0, 0.25), "0.25 to 0.4 s": (0.25, 0.4), "over 0.4 s": (0.4, 9)}
+
+
+@dataclass(frozen=True)
+class _Fold:
+    predicted: dict[tuple[str, str], np.ndarray]
+    seconds: dict[tuple[str, str], float]
+
+
+def _blind(samples: Samples) -> pd.DataFrame:
+    return pd.concat([samples.onset, samples.before.drop(columns="No.")], axis=1)
+
+
+def _perceptrons(seed: int, count: int, steps: int) -> list[tuple[str, Any]]:
+    return [(f"mlp{k}", MLPRegressor(hidden_layer_sizes=(64, 64), activation="tanh", solver="lbfgs", alpha=0.1, max_iter=steps, random_state=seed + k)) for k in range(count)]
+
+
+def _our_models(samples: Samples, quick: bool, seed: int) -> dict[str, tuple[Any, np.ndarray]]:
+    known, blind = samples.before.drop(columns=["No.", "cct_s"]), _blind(samples).drop(columns="cct_s")
+    one_hot = pd.get_dummies(samples.before["No."]).to_numpy(float)
+    quadratic = PolynomialFeatures(2).fit_transform((known - known.iloc[0]) / 10 ** np.log10(known.abs().iloc[0] + 0.1).round())
+    count, steps = (1, 150) if quick else (3, 500)
+    whitened = make_pipeline(PCA(48, whiten=True, random_state=seed), VotingRegressor(_perceptrons(seed, count, steps)))
+    return {
+        "known": (Standardised(RidgeCV(np.logspace(-4, 2, 7))), (one_hot[:, :, None] * quadratic[:, None]).reshape(len(known), -1)),
+        "onset": (Standardised(VotingRegressor([("trees", ExtraTreesRegressor(200, min_samples_leaf=10, random_state=seed)), *_perceptrons(seed, 1, 40)])), blind.to_numpy()),
+        "window": (Standardised(whitened), np.hstack([blind, samples.window])),
+    }
+
+
+def _run_fold(samples: Samples, quick: bool, seed: int, rows: tuple[np.ndarray, np.ndarray]) -> _Fold:
+    """Features are selected inside the fold, so that no test row has a say in them."""
+    torch.set_num_threads(1)
+    (train, test), before, blind = rows, samples.before, _blind(samples)
+    kept, blind_kept = (select_features(table.iloc[train], "cct_s").kept for table in (before, blind))
+    runs = {("paper", name): (regressor(name, seed), (before.drop(columns="cct_s") if name == "cnn" else before[kept]).to_numpy()) for name in REGRESSORS}
+    runs |= {("blind", name): (regressor(name, seed), blind[blind_kept].to_numpy()) for name in _PAPER_BLIND}
+    runs |= {("ours", name): run for name, run in _our_models(samples, quick, seed).items()}
+    fold = _Fold({}, {})
+    for key, (model, features) in runs.items():
+        if quick and "estimator__effort" in model.get_params():
+            model.set_params(estimator__effort=0.3)
+        began = time.process_time()
+        fold.predicted[key] = model.fit(features[train], before.cct_s.iloc[train]).predict(features[test])
+        fold.seconds[key] = time.process_time() - began
+    return fold
+
+
+def _scores(true_s: np.ndarray, predicted_s: np.ndarray) -> tuple[float, ...]:
+    error = predicted_s - true_s
+    return r2_score(true_s, predicted_s), np.mean(error**2), np.mean(abs(error)), 100 * np.mean(abs(error) / true_s)
+
+
+def _beside(names: tuple[str, ...], ours: dict[str, Any], paper: dict[str, Any]) -> pd.DataFrame:
+    columns = ["Method", *(label for name in names for label in (name, f"{name}, paper"))]
+    return pd.DataFrame([[method, *np.ravel([ours[method], paper[method]], "F")] for method in paper], columns=columns)
+
+
+def _selection_figure(selection: Selection) -> Figure:
+    figure, axes = new_figure(2, 2, height=8, width=10)
+    for column, (title, names) in enumerate({"before selection": list(selection.mic.index), "after": selection.kept}.items()):
+        bars, heat = axes[column], axes[2 + column]
+        bars.bar(names, selection.mic[names])
+        bars.axhline(selection.noise_mic, color="k", linestyle="--", linewidth=1, label="pure noise")
+        bars.set(title=f"MIC with the CCT, {title}", ylim=(0, 1))
+        bars.tick_params("x", rotation=60)
+        image = heat.imshow(selection.spearman.loc[names, names], cmap="RdBu_r", vmin=-1, vmax=1)
+        heat.set_xticks(range(len(names)), names, rotation=60)
+        heat.set_yticks(range(len(names)), names)
+        heat.set_title(f"Spearman correlation, {title}")
+        heat.grid(False)
+    axes[0].legend()
+    figure.colorbar(image, ax=axes[3])
+    return figure
+
+
+def _kan_figure(before: pd.DataFrame, kept: list[str], quick: bool, seed: int) -> Figure:
+    fitted = regressor("kan", seed).set_params(estimator__effort=0.3 if quick else 1).fit(before[kept], before.cct_s)
+    values, names = torch.tensor(((before[kept] - fitted.centre_) / fitted.scale_).to_numpy(np.float32)), kept
+    figure, axes = new_figure(3, max(len(kept), 3), height=6.5, width=10)
+    for depth, layer in enumerate(fitted.estimator_.module_[:3]):
+        row = axes[depth * len(axes) // 3 :][: len(axes) // 3]
+        along = values.min(dim=0).values + torch.linspace(0, 1, 100)[:, None] * (values.max(dim=0).values - values.min(dim=0).values)
+        for k, panel in enumerate(row):
+            panel.set_visible(k < len(names))
+            if k < len(names):
+                panel.plot(along[:, k], layer.edges(along)[:, k].detach())
+                panel.set_xlabel(names[k])
+        values = layer(values).detach()
+        names = [f"layer {depth + 1}, node {k + 1}" for k in range(values.shape[1])]
+    return figure
+
+
+def _distribution(samples: Samples) -> Section:
+    groups = samples.before.groupby("No.").cct_s
+    rows = [
+        (number, str(CONTINGENCIES[number - 1]), len(values), values.mean(), mean, 100 * (values.mean() / mean - 1), values.std(), deviation)
+        for (number, values), (mean, deviation) in zip(groups, _PAPER_CCT, strict=True)
+    ]
+    figure, (axes,) = new_figure(height=3.5)
+    axes.boxplot([values for _, values in groups])
+    axes.plot(range(1, 11), [mean for mean, _ in _PAPER_CCT], "x", color="tab:red", label="the paper's mean")
+    axes.set(xlabel="Contingency", ylabel="CCT (s)")
+    axes.legend()
+    text = (
+        f"Each load is Gaussian within 80–120%. Solar at bus 2 is {SOLAR_PU} pu times a Beta(2, 2) draw over 75–115%, and wind at bus 3 is "
+        f"{WIND_PU} pu times a Weibull draw with a 15% deviation. The paper gives neither plant's size; its CCTs vary more than ours, "
+        "which makes its regression the harder one. The limit is 180° within 5 s."
+    )
+    columns = ["No.", "Contingency", "Samples", "Mean (s)", "Mean, paper", "Difference (%)", "Deviation (s)", "Deviation, paper"]
+    return Section("Table II: critical clearing times", text, pd.DataFrame(rows, columns=columns), [figure], "table2_cct")
+
+
+def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Document:
+    samples = draw_samples(40 if quick else 150, seed)
+    before, true_s = samples.before, samples.before.cct_s.to_numpy()
+    selection, blind = select_features(before, "cct_s"), select_features(_blind(samples), "cct_s")
+    splits, folds = list(KFold(5, shuffle=True, random_state=seed).split(before)), []
+    progress("Fitting five folds", 0, 5)
+    for fold in ordered_map(partial(_run_fold, samples, quick, seed), splits, jobs, processes=True):
+        folds.append(fold)
+        progress("Fitting five folds", len(folds), 5)
+    order = np.argsort(np.concatenate([test for _, test in splits]))
+    predicted = {key: np.concatenate([fold.predicted[key] for fold in folds])[order] for key in folds[0].predicted}
+    scored = {key: (*_scores(true_s, values), sum(fold.seconds[key] for fold in folds)) for key, values in predicted.items()}
+
+    def group(name: str) -> dict[str, Any]:
+        return {key[1]: values for key, values in scored.items() if key[0] == name}
+
+    measures = ("r²", "MSE (s²)", "MAE (s)", "MAPE (%)", "Time (s)")
+    by_range = {name: [np.mean((predicted["paper", name] - true_s)[(true_s > low) & (true_s <= high)] ** 2) for low, high in _RANGES.values()] for name in _PAPER_RANGES}
+    ranking = pd.DataFrame({"Feature": selection.mic.index, "MIC": selection.mic, "Kept": selection.mic.index.isin(selection.kept)})
+    blind_table = pd.DataFrame({"Feature": blind.mic.index, "MIC": blind.mic, "Kept": blind.mic.index.isin(blind.kept), "MIC, paper (kept only)": blind.mic.index.map(_PAPER_BLIND_MIC)})
+    ours = [(title, method, scored["ours", name][0], r2, scored["ours", name][2], mae) for name, (title, method, r2, mae) in _OURS.items()]
+    return Document(
+        "Learning the critical clearing time on the 9-bus grid",
+        f"A rebuild of “Comparative Analysis of Learning-Based Methods for Transient Stability Assessment”, with seed {seed}, on {len(before):,} of "
+        f"{samples.drawn:,} samples whose CCT is finite and above zero. The paper published neither its data nor its machines, so our figures are on "
+        "like work, and not on the same samples." + " This is the quick version, with fewer samples and less training." * quick,
+        [
+            _distribution(samples),
+            Section("Feature selection", f"Pure noise scores {selection.noise_mic:.3f} at this size, which the paper's cut of 0.1 lets through. As in the paper, the contingency's number is fed in as a quantity.", ranking, [_selection_figure(selection)], "selection"),
+            Section("Table III: ten regressors", "Five-fold validation, with features selected inside each fold; the CNN takes all 13. Time is processor time for all folds, on different machines.", _beside(measures, group("paper"), _PAPER_SCORES), name="table3_regressors"),
+            Section("Table IV: mean squared error by range of CCT", "", _beside(tuple(_RANGES), by_range, _PAPER_RANGES), name="table4_ranges"),
+            Section("Table V: features when the contingency is unknown", "(t1) marks a machine's power as the fault starts.", blind_table, name="table5_features"),
+            Section("Table VI: regressors when the contingency is unknown", "Four pairs of contingencies share a fault bus, and nothing before clearing tells them apart.", _beside(measures, group("blind"), _PAPER_BLIND), name="table6_unknown"),
+            Section("Rows of our own", "The same samples and folds. The window follows a fault of 0.02–0.45 s.", pd.DataFrame(ours, columns=["Task", "Method", "r²", "r², paper's best", "MAE (s)", "MAE, paper's best"]), name="ours"),
+            Section("What the KAN learned", "Each curve is one edge's function, fitted on all samples. Inputs are standardised.", figures=[_kan_figure(before, selection.kept, quick, seed)]),
+        ],
+    )
