@@ -190,6 +190,7 @@ def demo(
 
     async def program() -> None:
         async with _rig(kafka, "demo", outlets, DEFAULT_PORT, scratch=True) as rig:
+            log.info("Starting the simulator, the processor and the trainer. Ctrl-C stops them.")
             registry, files = _scratch_registry(rig.stack, grid), _recordings(recordings)
             programme = await rig.add_simulator(whole, "base", None, speed, impairments, seed, files)
             # The twin would see the outage at once. The story is about labels finding it.

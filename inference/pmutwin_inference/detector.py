@@ -129,7 +129,7 @@ class Detector:
             decided, self._earliest = last, last
         else:
             closes_ns = time_ns[cleared] + (2 * count - 3) * period // 2
-            decided = max(int(np.searchsorted(time_ns, closes_ns)), cleared + min(count - 1, 6))
+            decided = max(int(np.searchsorted(time_ns, closes_ns)), first + found[2])
             if decided >= len(frames):
                 return None
             end = int(np.searchsorted(time_ns, closes_ns + period))

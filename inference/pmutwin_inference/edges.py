@@ -14,6 +14,7 @@ _LEAST_BASELINE_FRAMES = 4
 _LEAST_DEPTH_PU = 0.08
 _NOISE_MULTIPLE = 6.8
 _RINGING_FRAMES = 6
+_MOST_AHEAD = 6
 
 announce_compiling()
 compiled = njit(cache=True, nogil=True, error_model="numpy")
@@ -124,8 +125,8 @@ def _level(vm: np.ndarray, weights: np.ndarray, sigma: float) -> tuple[np.ndarra
 
 
 @compiled
-def _find_recovery(level: np.ndarray, noise: float, onset: int, window: int, share: float) -> int:
-    """The first row at which the level has stepped back up by this share of its fall, or -1.
+def _find_recovery(level: np.ndarray, noise: float, onset: int, window: int, share: float) -> tuple[int, int]:
+    """The first row at which the level has stepped back up by this share of its fall, or -1; and the last row read.
 
     A machine that is already slipping makes the step small, and follows it with a steep ramp. So a row gives
     way only to a much larger rise just after it, which marks it as a filter's ringing.
@@ -143,31 +144,61 @@ def _find_recovery(level: np.ndarray, noise: float, onset: int, window: int, sha
         lifted = lift > max(least, 0.1 * depth, 4.5 * noise * np.sqrt(1 / span + 1 / (k - onset)))
         steepest = rises[k] >= (0.75 if span < 3 else 0.9) * rises[k + 1]
         if (stepped or lifted) and steepest and 2.5 * rises[k] >= rises[k : k + ahead + 1].max():
-            return k
-    return -1
+            return k, k + ahead + span - 1
+    return -1, -1
 
 
 @compiled
-def find_edges(vm: np.ndarray, trigger: int, drop: np.ndarray, sigma: float, window: int) -> tuple[int, int]:
-    """The first faulted row, and the first row after clearing, or -1 if the rows so far do not settle it.
+def _unexplained(values: np.ndarray, terms: int) -> float:
+    """The squared error of a polynomial with this many terms through each column, summed."""
+    left, basis = values.astype(np.float64), np.empty((terms, len(values)))
+    for order in range(min(terms, len(values))):
+        basis[order] = np.linspace(-1, 1, len(values)) ** order
+        for lower in range(order):
+            basis[order] -= (basis[order] * basis[lower]).sum() * basis[lower]
+        basis[order] /= np.sqrt((basis[order] ** 2).sum())
+        for bus in range(left.shape[1]):
+            left[:, bus] -= (left[:, bus] * basis[order]).sum() * basis[order]
+    return float(np.nansum(left**2))
 
-    The answer rests on no row past the window that starts at clearing, so it comes as that window closes.
-    """
+
+@compiled
+def _find_kink(vm: np.ndarray, start: int, guess: int, end: int) -> int:
+    """Where a nearly flat stretch gives way to a curve. It places a clearing whose step is lost in the noise."""
+    best, least = guess, np.inf
+    for row in range(max(guess - 9, start + 3), guess + 2):
+        error = _unexplained(vm[start:row], 2) + _unexplained(vm[row:end], 3)
+        if error < least:
+            best, least = row, error
+    return best
+
+
+@compiled
+def find_edges(vm: np.ndarray, trigger: int, drop: np.ndarray, sigma: float, window: int) -> tuple[int, int, int]:
+    """The first faulted row; the first after clearing, or -1 if it is not yet settled; and the last that this rests on."""
     depth = np.where(drop > 1.5 * sigma, drop - 1.5 * sigma, 0.0)
     level, noise = _level(vm, depth ** (3 if sigma > 0.05 else 5), sigma)  # more noise calls on more buses
     onset = max(trigger - 2, 1)
     for k in range(onset, min(trigger + 3, len(vm))):
         if level[k] - level[k - 1] < level[onset] - level[onset - 1]:
             onset = k
-    cleared = _find_recovery(level, noise, onset, window, 0.03)
-    # A trip can leave the faulted bus dead. Then only its neighbours show the clearing.
-    depth[depth.argmax()] = 0
-    if depth.any():
-        level, noise = _level(vm, depth**2, sigma)
-        nearby = _find_recovery(level, noise, onset, window, 0.4)
+    cleared, seen = _find_recovery(level, noise, onset, window, 0.03)
+    # A trip can leave the faulted buses dead. Then only their neighbours show the clearing.
+    share = np.where(depth > 0, drop / (vm[trigger] + drop), 0.0)
+    around = np.where(share < 0.93 * share.max() - 2 * sigma, depth, 0.0)
+    if around.any():
+        neighbours, noise = _level(vm, around**2, sigma)
+        nearby, nearby_seen = _find_recovery(neighbours, noise, onset, window, 0.4)
         if nearby >= 0 and not 0 <= cleared <= nearby:
-            return onset, nearby
-    return onset, cleared
+            return onset, nearby, max(nearby_seen, nearby + min(window - 1, _MOST_AHEAD))
+    if cleared < 0:
+        return onset, -1, -1
+    last, fall = max(seen, cleared + min(window - 1, _MOST_AHEAD)), level[max(onset - 2, 0)] - level[onset + 1]
+    unfiltered = level[onset - 1] - level[onset] > 0.8 * fall
+    faint = level[cleared] - level[cleared - 1] < 0.25 * fall
+    if unfiltered and faint and cleared - onset > 2 * _RINGING_FRAMES and cleared + 3 <= last < len(vm):
+        cleared = _find_kink(vm[:, depth > 0.2 * depth.max()], max(onset + 3, cleared - 16), cleared, last + 1)
+    return onset, cleared, max(last, cleared + min(window - 1, _MOST_AHEAD))
 
 
 @compiled

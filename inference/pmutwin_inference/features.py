@@ -101,7 +101,7 @@ class Scaler:
 
     def transform(self, summaries: Summaries) -> np.ndarray:
         """(events, Columns.total) float32."""
-        duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear = summaries.scalars.T
+        duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear, _ = summaries.scalars.T
         noise = np.maximum(vm_noise, _ANGLE_WEIGHT * va_noise) ** 2
         shares = {"before": noise / quiet_frames, "level": noise / frames, "motion": 2 * noise / frames, "depth": noise / 4}
         white = {name: self._whiten(name, values, shares[name]) for name, values in _groups(summaries).items()}

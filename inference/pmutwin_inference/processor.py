@@ -20,6 +20,7 @@ LEAST_SNR_DB = 16.0
 _KEPT = 4096
 _SWINGS_LAST_NS = 10 * NS
 _LEAST_STEP_PU = 0.15
+_MOST_SWING_RAD = 0.012
 
 
 def most_lost(channels: int) -> int:
@@ -174,7 +175,9 @@ def _unfit(model: Model, summary: Summaries) -> str | None:
     lost, channels = int(np.isnan(summary.before[0, 0]).sum()), len(model.card.buses)
     if lost > most_lost(channels):
         return f"{lost} of {channels} channels are missing, dead or frozen, and at most {most_lost(channels)} may be"
-    return model.scaler.strangeness(summary)
+    # The models know only faults that strike a grid at rest.
+    swinging = summary.scalar("swing_rad")[0] > _MOST_SWING_RAD + 1.5 * summary.scalar("va_noise")[0]
+    return model.scaler.strangeness(summary) or ("the grid was still swinging before the fault" if swinging else None)
 
 
 def _assess(model: Model, summary: Summaries, duration_s: float, snr_db: float | None) -> dict[str, Any]:

@@ -37,8 +37,10 @@ def with_twin(verdict: Verdict, check: TwinCheck) -> Revision:
 
 
 def settle(latest: Verdict, revision: Revision) -> Revision:
-    """Both answers as one, in whichever order they came: the frames give the outcome, and the twin the CCT."""
+    """Both answers as one, in whichever order they came: the twin gives the CCT, and the outcome too where it is sure."""
     if not isinstance(latest, Revision) or latest.basis == revision.basis:
         return revision
     seen, twin = (latest, revision) if latest.basis == "frames" else (revision, latest)
-    return revise(twin, seen.verdict, "frames", decided_ns=seen.decided_ns, reason=seen.reason)
+    if twin.twin and twin_is_sure(twin, twin.twin):
+        return msgspec.structs.replace(twin, basis=revision.basis)
+    return revise(twin, seen.verdict, revision.basis, decided_ns=seen.decided_ns, reason=seen.reason)

@@ -6,10 +6,10 @@ import numpy as np
 from pmutwin_core.frames import NS, WINDOW_CYCLES, FrameBlock
 
 from pmutwin_inference.detector import Disturbance
-from pmutwin_inference.edges import compiled, noise_sigma
+from pmutwin_inference.edges import compiled, noise_sigma, swing_pu
 
 INSTANTS = 3
-SCALARS = ("duration_s", "period_s", "vm_noise", "va_noise", "quiet_frames", "window_frames", "lost_share", "smear")
+SCALARS = ("duration_s", "period_s", "vm_noise", "va_noise", "quiet_frames", "window_frames", "lost_share", "smear", "swing_rad")
 _DEAD_PU = 0.2
 _AT = np.vander([-0.7, 0.0, 0.7], 3)  # where the window is read, from -1 at its start to 1 at its end
 
@@ -84,23 +84,23 @@ def _lost(before_pu: np.ndarray, during: np.ndarray, vm: np.ndarray, va: np.ndar
     return lost
 
 
-def steady_state(frames: FrameBlock) -> tuple[np.ndarray, float]:
-    """The (2, buses) mean magnitudes and angles of quiet frames, and the noise on the angles."""
+def steady_state(frames: FrameBlock) -> tuple[np.ndarray, float, float]:
+    """The (2, buses) mean magnitudes and angles of quiet frames, and the angles' noise and swing."""
     angles = relative_angles(frames.vm_pu, frames.va_rad, np.zeros(len(frames.buses), np.float32))
-    return np.stack([_column_means(frames.vm_pu), _column_means(angles)]), noise_sigma(angles)
+    return np.stack([_column_means(frames.vm_pu), _column_means(angles)]), noise_sigma(angles), swing_pu(angles)
 
 
 def summarise_quiet(frames: FrameBlock) -> Summaries:
     """A summary of an operating point alone."""
-    before, va_noise = steady_state(frames)
+    before, va_noise, swing_rad = steady_state(frames)
     before[:, ~(before[0] > _DEAD_PU) | np.isnan(before[1])] = np.nan
-    scalars = [0, 0, noise_sigma(frames.vm_pu), va_noise, len(frames), 1, np.isnan(before[0]).mean(), 0]
+    scalars = [0, 0, noise_sigma(frames.vm_pu), va_noise, len(frames), 1, np.isnan(before[0]).mean(), 0, swing_rad]
     return Summaries(before[None], np.zeros((1, INSTANTS, *before.shape), np.float32), before[:1] * 0, np.float32([scalars]))
 
 
 def summarise(event: Disturbance, grid_hz: float) -> Summaries:
     window, during = event.window, event.during
-    before, va_noise = steady_state(event.before)
+    before, va_noise, swing_rad = steady_state(event.before)
     faulted = _column_means(during.vm_pu)
     lost = _lost(before[0] + 0 * before[1], faulted, window.vm_pu, window.va_rad)
     before[:, lost] = np.nan
@@ -117,5 +117,5 @@ def summarise(event: Disturbance, grid_hz: float) -> Summaries:
     after = (reading @ change.reshape(len(window), -1)).reshape(1, INSTANTS, *before.shape)
 
     counts = len(event.before), len(window)
-    scalars = [event.duration_s, event.period_ns / NS, event.noise_pu, va_noise, *counts, lost.mean(), smear]
+    scalars = [event.duration_s, event.period_ns / NS, event.noise_pu, va_noise, *counts, lost.mean(), smear, swing_rad]
     return Summaries(before[None], after, depth[None], np.float32([scalars]))

@@ -39,7 +39,7 @@ class Recording:
         self._columns = list(dict.fromkeys(column for channel in self.channels for column in channel.columns))
         self._reader: Iterator[Chunk] | None = table.read(self._columns)
         self._first = next((chunk for chunk in self._reader if np.isfinite(chunk[1]).any()), None)
-        if self._first is None or (len(self._first[0]) < 2 and not self.live):
+        if self._first is None or (len(self._first[0]) < 2 and not table.rate_hz):
             raise PmutwinError(f"{name} has no rows with both a time and a voltage. " + "; ".join(self.notes.values()))
         self._settle_times(self._first[0])
         self._settle_units(*self._polar(self._first[1]), mapping)
@@ -63,7 +63,7 @@ class Recording:
         usual_ns = float(np.median(rising)) if len(rising) else np.inf
         if (steps == 0).mean() > 0.55 if len(steps) else False:
             raise PmutwinError(f"Most times in {self.name} repeat: a spreadsheet may have cut their milliseconds. Give its `rate_hz` in a --map file.")
-        if usual_ns > NS / 2 and not self.live:
+        if usual_ns > NS / 2 and not self._table.rate_hz:
             raise PmutwinError(f"The rows of {self.name} are {usual_ns / NS:g} s apart. If that is wrong, give `time_unit` or `rate_hz` in a --map file.")
         regular = rising[abs(rising - usual_ns) < 0.35 * usual_ns]
         self.rate_hz = round(NS / float(regular.mean()), 1) if len(regular) else self._table.rate_hz or _RESAMPLED_HZ

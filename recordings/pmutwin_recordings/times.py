@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ class Clock:
         stated = re.search(r"(?:^|[\W_])(s|ms|us|µs|ns)\W*$", name.lower())
         self._unit_ns = _NS.get(mapping.time_unit or (stated[1] if stated else ""))
         self._rate_hz, self._decimal_comma, self._rows = mapping.rate_hz, decimal_comma, 0
+        self._last_ns: int | None = None
 
     def read(self, columns: list[pa.ChunkedArray], rows: int) -> np.ndarray:
         """int64 nanoseconds, with `MISSING` where a cell is no time."""
@@ -51,7 +53,7 @@ class Clock:
             text = values.astype("string").str.strip()
             text = text.str.replace(r"(?<=\d),(?=\d)", ".", regex=True) if self._decimal_comma else text
             if pd.to_numeric(text[:50], errors="coerce").isna().mean() > 0.5:
-                return _from_text(text)
+                return self._from_text(text)
             values = pd.to_numeric(text, errors="coerce")
         return self._from_numbers(values)
 
@@ -65,13 +67,29 @@ class Clock:
         whole = np.floor(numbers).astype(np.int64) if numbers.dtype.kind == "f" else numbers
         return np.where(known, whole * self._unit_ns + np.rint((numbers - whole) * self._unit_ns).astype(np.int64), MISSING)
 
+    def _from_text(self, text: pd.Series) -> np.ndarray:
+        if text.str.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d+)?").mean() > 0.5:
+            # A time of day starts again at midnight, and a spreadsheet's minutes and seconds on the hour.
+            whole = text.str.replace(r"^(\d+:[\d.]+)$", r"0:\1", regex=True)
+            lap_ns = _DAY_NS if whole.equals(text) else _DAY_NS // 24
+            time_ns = pd.Index(pd.to_timedelta(whole, errors="coerce")).as_unit("ns").asi8.copy()
+            known = time_ns != MISSING
+            steps = np.diff(time_ns[known], prepend=self._last_ns if self._last_ns is not None else time_ns[known][:1])
+            time_ns[known] -= np.cumsum(np.rint(steps / lap_ns).astype(np.int64)) * lap_ns
+        else:
+            time_ns = _parse(text, format="ISO8601")
+            if (time_ns == MISSING).mean() > 0.5:
+                # Only the spacing of the times matters, so of day or month first, the reading that does not jump wins.
+                with warnings.catch_warnings(action="ignore"):
+                    time_ns = min((_parse(text, format="mixed", dayfirst=first) for first in (False, True)), key=self._jumps)
+        self._last_ns = next((int(each) for each in time_ns[::-1] if each != MISSING), self._last_ns)
+        return time_ns
 
-def _from_text(text: pd.Series) -> np.ndarray:
-    """Only the spacing of the times matters, so a day and a month that are swapped do no harm."""
-    if text.str.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d+)?").mean() > 0.5:
-        return pd.Index(pd.to_timedelta(text.str.replace(r"^(\d+:[\d.]+)$", r"0:\1", regex=True), errors="coerce")).as_unit("ns").asi8
-    times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if times.isna().mean() > 0.5:
-        with warnings.catch_warnings(action="ignore"):
-            times = pd.to_datetime(text, format="mixed", utc=True, errors="coerce")
+    def _jumps(self, time_ns: np.ndarray) -> float:
+        known = time_ns[time_ns != MISSING].astype(float)
+        return float(abs(np.diff(known, prepend=known[:1] if self._last_ns is None else self._last_ns)).sum())
+
+
+def _parse(text: pd.Series, **options: Any) -> np.ndarray:
+    times = pd.to_datetime(text, utc=True, errors="coerce", **options)
     return pd.Index(times.where(times.dt.year.between(1700, 2250))).as_unit("ns").asi8

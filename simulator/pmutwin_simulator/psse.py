@@ -40,7 +40,7 @@ def check_dyr(dyr: Path, known: Mapping[str, Any]) -> None:
             raise PmutwinError(f"{dyr.name} has a record with no model name in single quotes: {record.strip()[:40]}")
         model = names[0]
         if model not in known:
-            refused[" ".join(names[:3:2]) if model == "USRMDL" else model] += 1
+            refused[" ".join(names[:2]) if model == "USRMDL" else model] += 1
         elif known[model]["destination"] != model:
             refused[f"{model} (ANDES would run it as {known[model]['destination']})"] += 1
         elif fields != len(known[model]["inputs"]):

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from kvxopt import matrix
 from pmutwin_core.errors import PmutwinError
 
 from pmutwin_simulator.cases import new_system
 from pmutwin_simulator.contingency import Contingency
 from pmutwin_simulator.devices.governors import valve_ceiling
-from pmutwin_simulator.grid import BASE_MVA, Branch, Grid, Unit
+from pmutwin_simulator.grid import BASE_MVA, Branch, Grid
 from pmutwin_simulator.network import switching
 from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow
 from pmutwin_simulator.trials import Rule, Sampling, Traces, Trials
@@ -29,9 +30,31 @@ def _line(branch: Branch, base: float, share: float = 1.0) -> dict[str, Any]:
     }
 
 
-def _source_admittance(unit: Unit) -> complex:
-    machine = unit.devices[0].parameters if unit.devices else {}
-    return unit.mva / BASE_MVA / (1j * machine.get("xd2", machine.get("xd1", 0.3)))
+def _guess_after_switching(system: Any, others: np.ndarray) -> None:
+    """Starts Newton's method at the switched network's linear solution. `others` are shunts for the other units.
+
+    Zero volts also balances a bus's power, and from its own start ANDES often settles there, or gives up.
+    """
+    y, loads, faults = system.dae.y, system.PQ, system.Fault
+    voltage = system.Bus.v.v * np.exp(1j * system.Bus.a.v)
+    shunt, injected = np.pad(others, (0, system.Bus.n - len(others))) + 1e-6, np.zeros(system.Bus.n, complex)
+    np.add.at(shunt, loads.a.a, loads.u.v * (loads.Req.v - 1j * loads.Xeq.v))
+    if faults.n:
+        np.add.at(shunt, faults.a.a, faults.u.v * faults.uf.v * (faults.gf.v + 1j * faults.bf.v))
+    sources = []
+    for model in (model for model in system.SynGen.models.values() if model.n):
+        rotor = np.exp(1j * (model.delta.v - np.pi / 2))
+        admittance = model.u.v / (model.ra.v + 1j * getattr(model, "xd2", model.xd1).v)
+        norton = admittance * voltage[model.a.a] + model.u.v * (model.Id.v + 1j * model.Iq.v) * rotor
+        np.add.at(shunt, model.a.a, admittance)
+        np.add.at(injected, model.a.a, norton)
+        sources.append((model, rotor, admittance, norton))
+    voltage = np.linalg.solve(np.array(matrix(system.build_ybus())) + np.diag(shunt), injected)
+    y[system.Bus.v.a], y[system.Bus.a.a] = abs(voltage), np.angle(voltage)
+    for model, rotor, admittance, norton in sources:
+        terminal, current = model.u.v * voltage[model.a.a] / rotor, (norton - admittance * voltage[model.a.a]) / rotor
+        y[model.vd.a], y[model.vq.a], y[model.Id.a], y[model.Iq.a] = terminal.real, terminal.imag, current.real, current.imag
+    system.vars_to_models()
 
 
 def _build(grid: Grid, point: OperatingPoint) -> Any:
@@ -57,12 +80,16 @@ def _build(grid: Grid, point: OperatingPoint) -> Any:
 
 
 class AndesEngine:
-    """Runs one trial at a time, with the implicit trapezoidal rule."""
+    """Runs one trial at a time, with the implicit trapezoidal rule.
 
-    def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency], step_s: float = 0.005) -> None:
+    At ANDES's own tolerance of 1e-4, its rotor angles are off by up to two degrees wherever an exciter hits a limit.
+    """
+
+    def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency], step_s: float = 0.005, tolerance: float = 1e-7) -> None:
         self._flow, self._grid, self._step_s = flow, flow.grid, step_s
-        self._contingencies = contingencies
-        self._switching = [switching(flow.grid, contingency) for contingency in contingencies]
+        self._contingencies, self._tolerance = contingencies, tolerance
+        for contingency in contingencies:
+            switching(flow.grid, contingency)  # refuses an unknown bus or line now, and by name
 
     def spread_deg(self, trials: Trials, rule: Rule) -> np.ndarray:
         return np.array([self._run(trials, k, rule.horizon_s, 0.0, rule.limit_deg)[3] for k in range(len(trials))])
@@ -131,24 +158,6 @@ class AndesEngine:
         for idx in (idx for pieces in sections.values() for idx in pieces):
             system.add("Toggle", model="Line", dev=idx, t=cleared_s)
 
-    def _guess_voltages(self, system: Any, point: OperatingPoint, contingency: int, stage: int, turned: np.ndarray) -> None:
-        """Starts Newton's method near the switched network's solution.
-
-        Zero volts also balances a bus's power, and from its own start ANDES can settle there after clearing.
-        """
-        flow, change, at = self._flow, self._switching[contingency], self._flow.unit_buses
-        source = np.array([_source_admittance(unit) for unit in self._grid.units])
-        shunt = point.schedule.demand_pu.conj() / np.maximum(abs(point.voltage_pu), 0.1) ** 2 + ~flow.live
-        injected = np.zeros_like(shunt)
-        np.add.at(shunt, at, source)
-        np.add.at(injected, at, ((point.power_pu / point.voltage_pu[at]).conj() + source * point.voltage_pu[at]) * np.exp(1j * turned))
-        admittance = flow.admittance + np.diag(shunt)
-        admittance[np.ix_(change.touched, change.touched)] += change.change[stage]
-        voltage = np.linalg.solve(admittance, injected)
-        system.dae.y[system.Bus.v.a[: len(voltage)]] = abs(voltage)
-        system.dae.y[system.Bus.a.a[: len(voltage)]] = np.angle(voltage)
-        system.vars_to_models()
-
     def _run(
         self, trials: Trials, k: int, horizon_s: float, until_s: float, limit_deg: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
@@ -166,18 +175,19 @@ class AndesEngine:
         system.TDS.init()
         if not system.TDS.test_ok:
             raise PmutwinError(f"{self._grid.name} does not start at rest in ANDES. Check its devices' limits.")
+        config.tol = self._tolerance
 
         machines = system.SynGen.find_idx("gen", [self._id(self._grid.units, u) for u in self._grid.units], True)
         present = [n for n, idx in enumerate(machines) if idx is not None]
         rotors = system.SynGen.get("delta", [machines[n] for n in present], "a").astype(int)
-        start, pending = system.dae.x[rotors].copy(), sorted({_ONSET_S: 0, cleared_s: 1}.items())
+        others, pending = np.zeros(len(point.voltage_pu), complex), sorted({_ONSET_S, cleared_s})
+        for bus, power, idx in zip(self._flow.unit_buses, point.power_pu * BASE_MVA / system.config.mva, machines, strict=True):
+            others[bus] -= power.conjugate() / abs(point.voltage_pu[bus]) ** 2 * (idx is None)
 
         def before_step(now_s: float, system: Any) -> None:
-            if pending and now_s > pending[0][0]:
-                moved = system.dae.x[rotors] - start
-                turned = np.full(len(machines), moved.mean())
-                turned[present] = moved
-                self._guess_voltages(system, point, contingency, pending.pop(0)[1], turned)
+            if pending and now_s > pending[0]:
+                pending.pop(0)
+                _guess_after_switching(system, others)
 
         system.TDS.callpert = before_step
         with np.errstate(all="ignore"):

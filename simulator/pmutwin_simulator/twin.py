@@ -99,7 +99,7 @@ class _Replica:
         """Faults at the lowest buses first. If none fits, faults along their lines, coarsely and then finely."""
         grid, during = self.flow.grid, self.event.during
         level = np.where(self.flow.live, np.nanmedian(np.where(during.valid, during.vm_pu, 9), axis=0), 9)
-        lowest = np.argsort(level)[:3]
+        lowest = np.argsort(level)[:10]  # every bus on a spur beyond the fault is as low
         buses = [grid.buses[k].number for k in lowest if level[k] <= level[lowest[0]] + 2 * self.event.vm_noise_pu + 0.005]
         lines = [line for line in grid.branches if set(line.ends) & set(buses)]
         unseen = {grid.buses[k].number for k in np.flatnonzero(level == 9)}

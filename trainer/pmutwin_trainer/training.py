@@ -49,6 +49,10 @@ def train_bundle(
     study = origin.study if isinstance(origin, DatasetFile) else origin
     require_between("The number of training samples", samples, 100, 5_000_000)
     require_between("The number of epochs", epochs, 0.1, 1000)
+    if regressor != DEFAULT_REGRESSOR:
+        from pmutwin_trainer import regressors
+
+        regressors.regressor(regressor)  # refuses an unknown name before the long work
     buses = tuple(dict.fromkeys(buses or study.grid.bus_numbers))
     study.grid.bus_positions(buses)
     if len(buses) < 3:

@@ -25,7 +25,7 @@ from pmutwin_trainer.examples import Cut, Examples, Source, natural_examples, tr
 from pmutwin_trainer.fitting import fit_together, tasks
 from pmutwin_trainer.packing import DEFAULT_REGRESSOR, Trainable
 
-DEFAULT_SAMPLES = 30_000
+DEFAULT_SAMPLES = 20_000
 GOOD_ENOUGH = 0.99
 _LEAST_WINDOWS_PER_CLASS = 10
 _CHANCE = 0.01  # how likely it may be that a candidate only seems better
@@ -41,7 +41,7 @@ class Recipe:
     method: Literal["scp", "finetune"] = "scp"
     rehearse: bool = True
     samples: int = DEFAULT_SAMPLES
-    epochs: float = 7
+    epochs: float = 6
     strength: float | None = None
     alpha: float = 0.5
     tolerance: float = 0.01
@@ -58,7 +58,7 @@ class Recipe:
     def penalty(self) -> float:
         if self.method == "finetune":
             return 0.0
-        return self.strength if self.strength is not None else 1e-4 if self.rehearse else 3e-2
+        return self.strength if self.strength is not None else 1e-4 if self.rehearse else 2e-2
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,6 @@ def demo(
     json: o.Json = False,
 ) -> None:
     """Watch the whole loop: faults, verdicts, drift and an update."""
-    say("Starting the simulator, the processor and the trainer. Ctrl-C stops them.")
     pmutwin.demo(
         grid, events=events, speed=o.speed(speed), seed=seed, snr_db=snr, drift_after=drift_after, change_to=change_to, kafka=kafka, recordings=recordings, outlets=_outlets(locals())
     )

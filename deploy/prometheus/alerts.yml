@@ -1,0 +1,19 @@
+groups:
+  - name: pmutwin
+    rules:
+      - alert: UnstableVerdict
+        expr: sum(increase(pmutwin_verdicts_total{verdict="unstable"}[1m])) + sum(increase(pmutwin_revised_to_unstable_total[1m])) > 0
+        labels: {severity: critical}
+        annotations: {summary: A fault was judged unstable in the last minute.}
+      - alert: SilentSource
+        expr: time() - max by (source) (max_over_time(pmutwin_last_frame_timestamp_seconds[1h])) > 10
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.source }} has sent no frames for 10 seconds."}
+      - alert: Drift
+        expr: sum(increase(pmutwin_drifts_total[10m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: The model has stopped fitting the grid.}
+      - alert: UpdateFailed
+        expr: sum(increase(pmutwin_updates_total{result="rejected"}[10m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "An update failed or was turned down, and the old model still serves."}

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from pmutwin_core.frames import NS
+from pmutwin_core.messages import Drift, Label, Notice
+from pmutwin_inference import ledger as ledger_module
+from pmutwin_inference.drift import DriftTest
+from pmutwin_inference.ledger import LabelledWindows, Ledger
+from pmutwin_inference.processor import Processor
+
+
+@pytest.fixture(scope="module")
+def judged(model, stable):
+    processor = Processor("north", model)
+    processor.feed(stable.frames)
+    evidence = processor.evidence[0]
+
+    def make(number, right=True, **changes):
+        verdict = replace(evidence.verdict, event=f"e{number}", fault_ns=number * 10 * NS, **changes)
+        return (verdict, evidence.summary), Label(source="north", fault_ns=verdict.fault_ns + 4_000_000, stable=right, scenario={"name": "new"})
+
+    return make
+
+
+def events_until_drift(accuracy, random, most):
+    test = DriftTest()
+    return next((k for k, right in enumerate(random.random(most) < accuracy) if test.add(bool(right))), most)
+
+
+def test_a_fall_to_85_percent_is_found_within_100_events_and_99_percent_is_left_alone():
+    random = np.random.default_rng(0)
+    assert np.mean([events_until_drift(0.85, random, 100) < 100 for _ in range(500)]) > 0.9
+    assert sum(events_until_drift(0.99, random, 10_000) < 10_000 for _ in range(30)) <= 6
+
+
+def test_labels_may_be_early_late_repeated_or_absent(judged):
+    ledger, made = Ledger(), [judged(k) for k in range(1, 5)]
+    events = ledger.add_label(made[2][1])
+    for verdict, _ in made:
+        events += ledger.add_verdict(*verdict)
+    for k in (1, 0, 1, 2):
+        events += ledger.add_label(made[k][1])
+    assert [(event.event, event.correct) for event in events] == [("e3", True), ("e2", True), ("e1", True)]
+
+
+def test_a_fault_that_was_not_detected_counts_as_wrong(judged):
+    ledger = Ledger()
+    assert ledger.add_label(judged(1)[1]) == []
+    assert [event.correct for event in ledger.saw_frames("north", 0, 20 * NS)] == [False]
+
+
+def test_memory_is_bounded(judged, monkeypatch):
+    monkeypatch.setattr(ledger_module, "KEPT_VERDICTS", 50)
+    ledger = Ledger()
+    for k in range(500):
+        ledger.add_verdict(*judged(k)[0])
+        ledger.add_label(judged(1000 + k)[1])
+    assert len(ledger._entries) == len(ledger._early) == 50
+
+
+def run(judged, **changes):
+    ledger, events = Ledger(), []
+    for k in range(100):
+        verdict, label = judged(k, right=k % 3 > 0, **changes)
+        events += ledger.add_verdict(*verdict) + ledger.add_label(label)
+    return [event for event in events if not isinstance(event, Label)]
+
+
+def test_drift_is_raised_once_with_the_windows_and_the_scenario(judged):
+    (drift,) = run(judged)
+    assert isinstance(drift, Drift)
+    assert drift.scenario == {"name": "new"}
+    assert len(LabelledWindows.from_bytes(drift.windows).summaries) == drift.events
+
+
+@pytest.mark.parametrize("damage", [{"snr_db": 12.0}, {"lost_channels": 9, "first_verdict": "cannot_assess"}])
+def test_bad_data_is_reported_and_raises_no_drift(judged, damage):
+    (notice,) = run(judged, **damage)
+    assert isinstance(notice, Notice)
+    assert notice.kind == "bad_data"

@@ -1,0 +1,164 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pmutwin
+from pmutwin_core.frames import NS, FrameBlock, wrap
+from pmutwin_core.impairments import Impairments
+from pmutwin_core.messages import Ranking, Revision, Verdict
+from pmutwin_inference.processor import Processor
+from pmutwin_simulator.impair import Impairer
+
+
+def play(model, *blocks):
+    processor = Processor("test", model)
+    return [event for block in blocks for event in processor.feed(block)] + processor.finish()
+
+
+def first(model, block):
+    (verdict,) = [event for event in play(model, block) if type(event) is Verdict]
+    return verdict
+
+
+def edited(block, rows, columns, vm, va):
+    block = replace(block, vm_pu=block.vm_pu.copy(), va_rad=block.va_rad.copy())
+    block.vm_pu[rows, columns], block.va_rad[rows, columns] = vm, va
+    return block
+
+
+@pytest.fixture(scope="module")
+def close_call():
+    """Cleared at its CCT, and noisy, so that it is followed up."""
+    return pmutwin.simulate("ieee39", 4, "4-14", pmutwin.cct("ieee39", 4, "4-14").cct_s[0] + 0.001, snr_db=30)
+
+
+def test_the_verdict_comes_with_the_ninth_frame_after_clearing(model, stable, unstable):
+    for result, expected in ((stable, "stable"), (unstable, "unstable")):
+        verdict = first(model, result.frames)
+        assert verdict.first_verdict == expected
+        assert (verdict.fault_s, verdict.cleared_s) == pytest.approx((result.fault_s, result.cleared_s), abs=0.0051)
+        assert verdict.decided_ns / NS == pytest.approx(np.ceil(result.cleared_s * 100) / 100 + 0.08)
+        assert verdict.cct_low_s < verdict.cct_s == pytest.approx(0.12, abs=0.01)
+
+
+@given(st.lists(st.integers(1, 620), max_size=30))
+def test_block_size_changes_no_event(model, close_call, cuts):
+    edges = [0, *sorted(set(cuts)), len(close_call.frames)]
+    assert play(model, *(close_call.frames[a:b] for a, b in zip(edges, edges[1:], strict=False))) == play(model, close_call.frames)
+
+
+def test_one_frame_at_a_time_changes_no_event(model, close_call):
+    assert play(model, *(close_call.frames[k : k + 1] for k in range(len(close_call.frames)))) == play(model, close_call.frames)
+
+
+def test_an_uncertain_event_is_decided_by_later_frames(model, close_call):
+    verdict, revision = play(model, close_call.frames)
+    assert (verdict.verdict, revision.verdict) == ("uncertain", "unstable")
+    assert isinstance(revision, Revision)
+    assert revision.margin_s <= 0
+
+
+@given(st.floats(-4, 4), st.floats(-2, 2))
+def test_verdict_ignores_rotation_wrapping_and_off_nominal_frequency(model, stable, turn_rad, off_hz):
+    frames = stable.frames[:130]
+    turned = wrap(frames.va_rad + turn_rad + 2 * np.pi * off_hz * frames.time_ns[:, None] / NS).astype(np.float32)
+    assert first(model, replace(frames, va_rad=turned)).cct_s == pytest.approx(first(model, frames).cct_s, abs=2e-4)
+
+
+def test_half_a_second_before_the_fault_is_enough(model, stable):
+    assert first(model, stable.frames[50:]).verdict == "stable"
+
+
+def test_bad_data_is_never_stable(model, stable):
+    frames, after, many = stable.frames, slice(108, None), slice(0, 8)
+    cases = {
+        "missing, dead or frozen": [
+            edited(frames, slice(None), many, np.nan, np.nan),
+            edited(frames, slice(None), many, frames.vm_pu[0, many], frames.va_rad[0, many]),
+            edited(frames, after, slice(None), frames.vm_pu[108], frames.va_rad[108]),
+            edited(frames, after, slice(None), frames.vm_pu[0], frames.va_rad[0]),
+        ],
+        "recording ends": [frames[:112], frames[:104]],
+        "frames are missing": [frames[np.r_[:109, 115:200]]],
+        "magnitudes": [replace(frames, vm_pu=frames.vm_pu * 345)],
+        "angles": [replace(frames, va_rad=np.radians(frames.va_rad)), replace(frames, buses=tuple(np.random.default_rng(0).permutation(frames.buses).tolist()))],
+        "channels are not": [replace(frames, buses=tuple(range(101, 140)))],
+    }
+    for cause, blocks in cases.items():
+        for block in blocks:
+            verdict = play(model, block)[0]
+            assert (verdict.verdict, cause in verdict.reason) == ("cannot_assess", True), (cause, verdict)
+
+
+def test_a_tenth_of_the_channels_may_be_lost(model, unstable):
+    verdict = first(model, edited(unstable.frames, slice(None), [3, 15, 20, 30], np.nan, np.nan))
+    assert (verdict.verdict, verdict.lost_channels) == ("unstable", 4)
+
+
+@pytest.mark.parametrize("rate_hz", [30, 50, 60, 120])
+@pytest.mark.parametrize("pmu_class", ["P", "M"])
+def test_other_rates_and_filters_do_not_lengthen_the_fault(model, rate_hz, pmu_class):
+    verdict = first(model, pmutwin.simulate("ieee39", 4, "4-14", 0.1, rate_hz=rate_hz, pmu_class=pmu_class, snr_db=50).frames)
+    assert verdict.verdict == "stable"
+    assert verdict.cleared_s - verdict.fault_s == pytest.approx(0.1, abs=1 / rate_hz)
+
+
+def refaulted(frames, row):
+    return FrameBlock(frames.buses, frames.time_ns[: row + 200], *(values[np.r_[:row, 100:300]] for values in (frames.vm_pu, frames.va_rad)))
+
+
+def test_a_second_fault_inside_the_window_is_not_stable(model, stable):
+    verdict = play(model, refaulted(stable.frames, 111))[0]
+    assert (verdict.verdict, "second fault" in verdict.reason) == ("cannot_assess", True)
+
+
+def test_reclosing_onto_the_fault_is_a_second_event(model, stable):
+    verdicts = [event for event in play(model, refaulted(stable.frames, 140)) if type(event) is Verdict]
+    assert [round(verdict.fault_s, 1) for verdict in verdicts] == [1.0, 1.4]
+    assert verdicts[1].verdict == "cannot_assess"
+
+
+def test_a_fault_that_never_clears(model):
+    frames = pmutwin.simulate("ieee39", 16, duration_s=3).frames[:380]
+    assert "did not recover" in first(model, frames).reason
+
+
+def test_a_trip_with_no_fault_is_no_fault(model):
+    assert play(model, pmutwin.simulate("ieee39", trip="16-17").frames) == []
+
+
+def test_clearing_is_found_when_the_faulted_buses_stay_dead(model):
+    result = pmutwin.simulate("ieee39", 26, "25-26", 0.1, scenario="outage")
+    assert first(model, result.frames).cleared_s == pytest.approx(result.cleared_s, abs=0.0051)
+
+
+def test_an_hour_of_ambient_noise_at_20_db_raises_nothing(model, stable):
+    processor, noise, minute = Processor("test", model), Impairer(Impairments(20)), stable.frames[np.zeros(6000, int)]
+    for k in range(60):
+        assert not processor.feed(noise.feed(replace(minute, time_ns=(np.arange(6000) + 6000 * k) * 10**7)))
+
+
+def test_a_stray_timestamp_and_repeats_change_nothing(model, stable):
+    frames = stable.frames[np.r_[:80, 79, 79, 80:200]]
+    frames.time_ns[81] += 10 * 365 * 86_400 * NS
+    assert play(model, frames) == play(model, stable.frames[:200])
+
+
+def test_the_quiet_grid_is_ranked_once_a_second(model, stable):
+    processor, quiet = Processor("test", model, rank=True), replace(stable.frames[np.zeros(350, int)], time_ns=np.arange(350) * 10**7)
+    rankings = [event for k in range(0, 350, 10) for event in processor.feed(quiet[k : k + 10]) if isinstance(event, Ranking)]
+    true = pmutwin.cct().dropna().set_index("contingency").cct_s
+    errors = [abs(cct_s - true[name]) for name, cct_s in zip(rankings[0].contingencies, rankings[0].cct_s, strict=True) if true[name] < 0.5]
+    assert len(rankings) == 3
+    assert np.mean(errors) < 0.008
+
+
+@pytest.mark.parametrize(("grid", "least"), [("wscc9", 0.99), ("ieee39", 0.99), ("ieee118", 0.99)])
+def test_the_shipped_models_are_right_on_unseen_faults(grid, least):
+    clean, noisy = pmutwin.evaluate(grid, n=600, seed=11, snr_db=[None, 20])
+    assert 0.35 <= clean.unstable_share <= 0.5
+    assert (clean.accuracy >= least, noisy.accuracy > 0.97) == (True, True)
+    assert (clean.cct_mae_s < 0.008, clean.cct_low_holds > 0.95, clean.uncertain < 0.04) == (True, True, True)

@@ -1,0 +1,157 @@
+"""The services on the in-memory bus."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pmutwin_core.frames import NS, encode_frames
+from pmutwin_core.messages import Control, Drift, Label, ModelChange, Notice, Revision, Verdict
+from pmutwin_recordings import open_recording
+from pmutwin_simulator.catalog import load_grid
+from pmutwin_simulator.scenario import load_scenario
+from pmutwin_streams import history as history_module
+from pmutwin_streams.bus import Bus, Topic
+from pmutwin_streams.history import History
+from pmutwin_streams.player import MAX_SPEED, Player
+from pmutwin_streams.processing import ProcessorService
+from pmutwin_streams.replaying import Replay
+from pmutwin_streams.simulation import Simulation
+from pmutwin_streams.waveforms import WallClock
+from pmutwin_trainer.shelf import Shelf
+
+
+def run(script, **options):
+    """Runs `script(bus, player)` beside a processor, and returns every event and the bus."""
+    events = []
+
+    async def program():
+        bus = Bus()
+
+        async def hear(event):
+            events.append(event)
+
+        processor, player = ProcessorService(bus, Shelf.of("ieee39"), **options), Player(bus, "north", MAX_SPEED)
+        bus.listen_to_events(Topic.EVENTS, hear)
+        await bus.start()
+        await script(bus, player)
+        await processor.finish()
+        await bus.stop()
+        return bus
+
+    return events, asyncio.run(program())
+
+
+def of(events, kind):
+    return [event for event in events if type(event) is kind]
+
+
+def test_bad_messages_are_counted_and_skipped(stable):
+    async def script(bus, player):
+        future = encode_frames(stable.frames[:5].shifted(time.time_ns() + 400 * 86_400 * NS))
+        for payload in (b"", b"\x93junk", b"x" * 1_000_000, future):
+            await bus.publish(Topic.FRAMES, "north", payload)
+        await bus.publish(Topic.FRAMES, "", encode_frames(stable.frames[:5]))
+        await bus.publish(Topic.LABELS, "north", b'{"type": "label"}')
+        await player.play(stable.frames)
+
+    events, bus = run(script)
+    assert bus.metrics.registry.get_sample_value("pmutwin_malformed_messages_total") == 6
+    assert [event.verdict for event in of(events, Verdict)] == ["stable"]
+
+
+def test_a_model_is_swapped_inside_a_window_with_no_frame_lost_and_a_bad_one_is_refused(model, stable):
+    newer = model.bundle.with_card(version=2)
+
+    async def script(bus, player):
+        await player.play(stable.frames[:111])
+        for payload in (newer.to_bytes(), newer.to_bytes()[:-100]):
+            await bus.publish(Topic.MODELS, "ieee39", payload)
+        await bus.drain()
+        await player.play(stable.frames[111:])
+
+    events, _ = run(script)
+    assert [event.published for event in of(events, ModelChange)] == [True, False]
+    assert [(event.verdict, event.model) for event in of(events, Verdict)] == [("stable", newer.card.name)]
+
+
+def simulated(scenario, count, **options):
+    async def script(bus, player):
+        simulation = Simulation(player, grid := load_grid("ieee39"), load_scenario(grid, scenario), **options)
+        for _ in range(count):
+            await simulation.play_one()
+            await bus.drain()
+
+    return script
+
+
+def test_each_fault_gives_one_verdict_however_the_grid_swings_afterwards():
+    events, _ = run(simulated("base", 150), unchecked={"north"})
+    assert len(of(events, Verdict)) == len(of(events, Label)) == 150
+    final = {event.event: event.verdict for event in events if isinstance(event, Verdict)}
+    assert all(final[label.event] == ("stable" if label.stable else "unstable") for label in of(events, Label))
+    assert not of(events, Drift)
+
+
+def test_a_stream_with_no_labels_raises_drift_from_the_twins_own():
+    events, _ = run(simulated("outage", 70, labelled=False), watch_topology=False)
+    assert {label.origin for label in of(events, Label)} <= {"twin", "frames"}
+    (drift,) = of(events, Drift)
+    assert drift.scenario is None
+    assert len([event for event in of(events, Revision) if event.twin]) == 70
+
+
+@pytest.mark.parametrize("scenario", ["base", "outage"])
+def test_a_lasting_mismatch_names_the_outage_before_any_fault(scenario):
+    import pmutwin
+
+    quiet = pmutwin.simulate(scenario=scenario, wind=0.1, snr_db=50).frames[np.arange(500) % 90]
+
+    async def script(bus, player):
+        for start in range(0, 500, 50):
+            await player.play(replace(quiet, time_ns=np.arange(500) * 10**7)[start : start + 50])
+            await bus.drain()
+
+    events, _ = run(script)
+    named = [(set(drift.scenario["lines_out"]), list(drift.scenario["units_out"])) for drift in of(events, Drift)]
+    assert named == [({"12-11", "3-18", "26-27"}, [38])] * (scenario == "outage")
+    assert not of(events, Verdict)
+
+
+def test_looping_pausing_and_seeking_change_no_verdict_and_the_seam_is_no_event(stable):
+    replace(stable, frames=stable.frames[:160]).save("f.csv")
+
+    async def script(bus, player):
+        player.speed = 8
+        replay = asyncio.create_task(Replay(player, open_recording("f.csv"), loop=True).run())
+        for control in (Control(paused=True), Control(paused=False), Control(seek_s=0.9), Control(speed=20), Control(loop=False)):
+            await asyncio.sleep(0.35)
+            await bus.announce(control, Topic.CONTROL)
+        await replay
+
+    verdicts = of(run(script)[0], Verdict)
+    assert len(verdicts) >= 3
+    assert {(event.verdict, event.cct_s) for event in verdicts} == {("stable", verdicts[0].cct_s)}
+    assert (np.diff([event.fault_ns for event in verdicts]) > 0).all()
+
+
+def test_history_is_bounded_keeps_each_event_once_and_reopens(tmp_path, monkeypatch):
+    monkeypatch.setattr(history_module, "KEPT_EVENTS", 5)
+    changes, history = [ModelChange(model=str(k), published=True) for k in range(20)], History(tmp_path / "h.sqlite")
+    for event in (*changes, changes[-1], Notice(text="not kept")):
+        history.add(event)
+    history.close()
+    assert asyncio.run(History(tmp_path / "h.sqlite").latest(100)) == changes[-5:]
+
+
+@pytest.mark.parametrize("speed", [1, 50])
+def test_frame_time_maps_onto_wall_time_and_never_ahead_of_it(speed):
+    clock, placed = WallClock(), []
+    for k in range(20):
+        now_ms = 10**12 + 500 * k + 7 * (k % 3)
+        placed.append(clock.place((np.arange(50 * speed) + 50 * speed * k) * 10**7, now_ms))
+        assert now_ms - 2000 < placed[-1].max() <= now_ms
+    steps = np.diff(np.concatenate(placed))
+    assert (steps == 10).all() if speed == 1 else (steps >= 0).all()
