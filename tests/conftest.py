@@ -5,11 +5,11 @@ import signal
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import hypothesis
-import pytest
-
 import pmutwin
+import pytest
 from pmutwin_inference.model import Model
 from pmutwin_trainer.registry import Registry
+
 from tests.services import Command, Kafka
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

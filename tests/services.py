@@ -58,13 +58,42 @@ class Kafka:
     def __init__(self, folder):
         require("java", "mvn", "openssl")
         self.folder, (plain, secure, controller) = folder, (free_port() for _ in range(3))
-        self.address, self.secure_address, self.certificate = f"127.0.0.1:{plain}", f"127.0.0.1:{secure}", folder / "certificate.pem"
-        self._run("mvn", "-q", "-B", "-f", ROOT / "tests/kafka/pom.xml", "dependency:build-classpath", f"-Dmdep.outputFile={folder}/jars")
-        self._run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", folder / "key.pem", "-out", self.certificate)
+        self.address, self.secure_address, self.certificate = (
+            f"127.0.0.1:{plain}",
+            f"127.0.0.1:{secure}",
+            folder / "certificate.pem",
+        )
+        self._run(
+            "mvn",
+            "-q",
+            "-B",
+            "-f",
+            ROOT / "tests/kafka/pom.xml",
+            "dependency:build-classpath",
+            f"-Dmdep.outputFile={folder}/jars",
+        )
+        self._run(
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            "/CN=broker",
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-keyout",
+            folder / "key.pem",
+            "-out",
+            self.certificate,
+        )
         (folder / "both.pem").write_text((folder / "key.pem").read_text() + self.certificate.read_text())
         composed = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["kafka"]["environment"]
         listeners = f"PLAINTEXT://{self.address},SECURE://{self.secure_address}"
-        settings = {name.removeprefix("KAFKA_").lower().replace("_", "."): value for name, value in composed.items()} | {
+        settings = {
+            name.removeprefix("KAFKA_").lower().replace("_", "."): value for name, value in composed.items()
+        } | {
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SECURE:SASL_SSL,CONTROLLER:PLAINTEXT",
@@ -76,8 +105,22 @@ class Kafka:
             "listener.name.secure.plain.sasl.jaas.config": f'org.apache.kafka.common.security.plain.PlainLoginModule required user_twin="{PASSWORD}";',
         }
         (folder / "server.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        self._java = ["java", "-Xmx768m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", (folder / "jars").read_text()]
-        self._run(*self._java, "kafka.tools.StorageTool", "format", "-t", "cG11dHdpbi10ZXN0LWlkMQ", "-c", folder / "server.properties")
+        self._java = [
+            "java",
+            "-Xmx768m",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+            "-cp",
+            (folder / "jars").read_text(),
+        ]
+        self._run(
+            *self._java,
+            "kafka.tools.StorageTool",
+            "format",
+            "-t",
+            "cG11dHdpbi10ZXN0LWlkMQ",
+            "-c",
+            folder / "server.properties",
+        )
         self.start()
 
     @staticmethod
@@ -87,7 +130,9 @@ class Kafka:
 
     def start(self):
         with (self.folder / "log").open("a") as log:
-            self._process = subprocess.Popen([*self._java, "kafka.Kafka", self.folder / "server.properties"], stdout=log, stderr=log)
+            self._process = subprocess.Popen(
+                [*self._java, "kafka.Kafka", self.folder / "server.properties"], stdout=log, stderr=log
+            )
 
         def listening():
             assert self._process.poll() is None, (self.folder / "log").read_text()
@@ -107,10 +152,21 @@ class Command:
     def __init__(self, *arguments, **environment):
         self.events, self.said = [], []
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "pmutwin", *map(str, arguments)], env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+            [sys.executable, "-m", "pmutwin", *map(str, arguments)],
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
         )
         self._readers = [
-            threading.Thread(target=lambda: [self.events.append(json.loads(line)) for line in self.process.stdout if line.startswith("{") and line.endswith("\n")]),
+            threading.Thread(
+                target=lambda: [
+                    self.events.append(json.loads(line))
+                    for line in self.process.stdout
+                    if line.startswith("{") and line.endswith("\n")
+                ]
+            ),
             threading.Thread(target=lambda: [self.said.append(line) for line in self.process.stderr]),
         ]
         for reader in self._readers:

@@ -9,15 +9,22 @@ from pathlib import Path
 
 import dpkt
 import numpy as np
+import pmutwin
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-import pmutwin
 from pmutwin_recordings import open_recording
-from pmutwin_recordings.c37118.configuration import FLOAT_PHASORS, Configuration, Phasor, Station, decode_configuration, encode_configuration
+from pmutwin_recordings.c37118.configuration import (
+    FLOAT_PHASORS,
+    Configuration,
+    Phasor,
+    Station,
+    decode_configuration,
+    encode_configuration,
+)
 from pmutwin_recordings.c37118.data import Decoder, Measurements, decode_data, encode_data
 from pmutwin_recordings.c37118.frames import Command, Frame, Kind, Splitter
+
 from tests.services import free_port, require, shared, until
 
 KINDS = [Kind.CONFIGURATION_2, Kind.CONFIGURATION_3]
@@ -26,7 +33,9 @@ SECOND_NS = 1_700_000_000 * 10**9
 
 def configured(form, kind=Kind.CONFIGURATION_2, rate=50):
     scale = 1.0 if form & FLOAT_PHASORS and kind is Kind.CONFIGURATION_2 else 8.0
-    return Configuration((Station("North", 7, form, (Phasor("VA", True, scale), Phasor("IA", False, scale)), 1, 1, 50),), rate)
+    return Configuration(
+        (Station("North", 7, form, (Phasor("VA", True, scale), Phasor("IA", False, scale)), 1, 1, 50),), rate
+    )
 
 
 def stream(configuration, kind, phasors, start_ns=SECOND_NS):
@@ -71,8 +80,13 @@ def test_a_bad_checksum_is_counted_and_skipped():
 def test_an_integer_magnitude_has_no_sign_and_flagged_data_is_masked():
     configuration = Configuration((Station("S", 1, 1, (Phasor("V", True, 9.15527),)),), 30)
     configuration = decode_configuration(KINDS[0], encode_configuration(KINDS[0], configuration))
-    got = decode_data(configuration, [Frame(Kind.DATA, 1, struct.pack(">HHhhh", status, 40000, 5236, -20, 0)) for status in (0, 0x8000, 0x2000)])
-    assert (abs(got.phasors[0, 0]), np.angle(got.phasors[0, 0], deg=True), got.frequency_hz[0, 0]) == pytest.approx((366_210.8, 30, 59.98), abs=0.01)
+    got = decode_data(
+        configuration,
+        [Frame(Kind.DATA, 1, struct.pack(">HHhhh", status, 40000, 5236, -20, 0)) for status in (0, 0x8000, 0x2000)],
+    )
+    assert (abs(got.phasors[0, 0]), np.angle(got.phasors[0, 0], deg=True), got.frequency_hz[0, 0]) == pytest.approx(
+        (366_210.8, 30, 59.98), abs=0.01
+    )
     assert np.isnan(got.phasors[1:]).all()
 
 
@@ -85,20 +99,26 @@ def test_a_fragmented_configuration_is_put_together():
 def test_a_new_configuration_and_rate_in_mid_stream_raise_no_event():
     later = configured(1, KINDS[1], rate=25)
     later = replace(later, stations=(replace(later.stations[0], phasors=later.stations[0].phasors[::-1]),))
-    frames = stream(configured(15), KINDS[0], [[2e5, 5]] * 100) + stream(later, KINDS[1], [[5, 2e5]] * 50, SECOND_NS + 2 * 10**9)
+    frames = stream(configured(15), KINDS[0], [[2e5, 5]] * 100) + stream(
+        later, KINDS[1], [[5, 2e5]] * 50, SECOND_NS + 2 * 10**9
+    )
     Path("s.bin").write_bytes(b"".join(frames))
     found = pmutwin.inspect("s.bin")
     assert (found.frames, found.events) == (150, [])
 
 
-@pytest.mark.parametrize(("form", "kind"), [(0, KINDS[0]), (1, KINDS[0]), (14, KINDS[0]), (15, KINDS[0]), (1, KINDS[1])])
+@pytest.mark.parametrize(
+    ("form", "kind"), [(0, KINDS[0]), (1, KINDS[0]), (14, KINDS[0]), (15, KINDS[0]), (1, KINDS[1])]
+)
 def test_our_frames_against_tshark(form, kind):
     require("tshark")
     with Path("s.pcap").open("wb") as file:
         writer = dpkt.pcap.Writer(file)
         for payload in stream(configured(form, kind), kind, [[160_000 * np.exp(0.5j), 800]]):
             segment = dpkt.udp.UDP(sport=4713, dport=4713, ulen=8 + len(payload), data=payload)
-            writer.writepkt(dpkt.ethernet.Ethernet(data=dpkt.ip.IP(src=b"\x7f\0\0\1", dst=b"\x7f\0\0\1", p=17, data=segment)), 0)
+            writer.writepkt(
+                dpkt.ethernet.Ethernet(data=dpkt.ip.IP(src=b"\x7f\0\0\1", dst=b"\x7f\0\0\1", p=17, data=segment)), 0
+            )
     text = subprocess.run(["tshark", "-n", "-r", "s.pcap", "-V"], capture_output=True, text=True, check=True).stdout
     volts, degrees = map(float, re.search(r'Phasor #1: "VA *", +([\d.]+)V\D+([\d.]+)', text).groups())
     assert (text.count("[Checksum Status: Good]"), "Malformed" in text, "50.125" in text) == (2, False, True)
@@ -107,8 +127,12 @@ def test_our_frames_against_tshark(form, kind):
 
 
 def test_the_standards_own_example():
-    (got,), _ = decoded(*(bytes.fromhex(shared(f"recordings/annexD_{part}.hex").read_text()) for part in ("cfg2", "cmd", "data")))
-    assert (*abs(got.phasors[0, :2]), got.frequency_hz[0, 0]) == pytest.approx((133_987.376, 134_003.289, 62.5), abs=0.01)
+    (got,), _ = decoded(
+        *(bytes.fromhex(shared(f"recordings/annexD_{part}.hex").read_text()) for part in ("cfg2", "cmd", "data"))
+    )
+    assert (*abs(got.phasors[0, :2]), got.frequency_hz[0, 0]) == pytest.approx(
+        (133_987.376, 134_003.289, 62.5), abs=0.01
+    )
     assert got.time_ns[0] == 1_149_580_800_016_817_000
 
 

@@ -2,11 +2,11 @@ import shutil
 from pathlib import Path
 
 import andes
-import pytest
-
 import pmutwin
+import pytest
 from pmutwin import PmutwinError
 from pmutwin_simulator.catalog import load_grid
+
 from tests.services import shared
 
 

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import psutil
 import pytest
-
 from pmutwin_trainer.registry import Registry
+
 from tests.services import fetch, free_port, until
 
 
 def pmutwin(line):
-    return subprocess.run([sys.executable, "-m", "pmutwin", *line.split()], capture_output=True, text=True, timeout=120, check=False)
+    return subprocess.run(
+        [sys.executable, "-m", "pmutwin", *line.split()], capture_output=True, text=True, timeout=120, check=False
+    )
 
 
 def lines(line):
@@ -26,12 +28,30 @@ def test_each_command_prints_its_json_keys():
     assert lines("simulate --fault-bus 16 --trip 16-17 --duration 0.2 -o f.csv")[0]["stable"] is False
     assert Path("f.csv").read_text().startswith("time_s,vm_1,vm_2,")
     (event,) = lines("assess f.csv")
-    assert {"file", "fault_s", "cleared_s", "p_unstable", "first_verdict", "cct_s", "cct_low_s", "margin_s", "model"} <= set(event)
+    assert {
+        "file",
+        "fault_s",
+        "cleared_s",
+        "p_unstable",
+        "first_verdict",
+        "cct_s",
+        "cct_low_s",
+        "margin_s",
+        "model",
+    } <= set(event)
     assert event["verdict"] == "unstable"
     assert {"frames", "rate_hz", "events", "channels"} <= set(lines("inspect f.csv")[0])
-    assert lines("cct")[0] == {"fault_bus": 16, "trip": "16-19", "cct_s": None, "status": "islanded", "contingency": "fault at bus 16, trip 16-19"}
+    assert lines("cct")[0] == {
+        "fault_bus": 16,
+        "trip": "16-19",
+        "cct_s": None,
+        "status": "islanded",
+        "contingency": "fault at bus 16, trip 16-19",
+    }
     assert lines("dataset -n 100 -o d.parquet")[0]["samples"] == 100
-    assert {"accuracy", "missed", "false_alarms", "unstable_share", "cct_mae_s"} <= set(lines("evaluate --data d.parquet")[0])
+    assert {"accuracy", "missed", "false_alarms", "unstable_share", "cct_mae_s"} <= set(
+        lines("evaluate --data d.parquet")[0]
+    )
     assert [row["active"] for row in lines("models list")] == [True] * 3
 
 
@@ -61,7 +81,10 @@ def test_bad_input_gives_one_message_and_exit_2(line, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.parametrize(("code", "absent"), [("import pmutwin.cli", "numpy"), ("import pmutwin; pmutwin.assess; pmutwin.serve", "torch andes")])
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [("import pmutwin.cli", "numpy"), ("import pmutwin; pmutwin.assess; pmutwin.serve", "torch andes")],
+)
 def test_heavy_libraries_load_late(code, absent):
     check = f"{code}; import sys; assert not set({absent!r}.split()) & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
@@ -69,11 +92,20 @@ def test_heavy_libraries_load_late(code, absent):
 
 def test_a_recorded_run_replays_to_the_same_verdicts_and_labels():
     def essentials(events):
-        return [[event.get(key) for key in ("p_unstable", "verdict", "cct_s", "stable", "correct")] for kind in ("verdict", "label") for event in events if event["type"] == kind]
+        return [
+            [event.get(key) for key in ("p_unstable", "verdict", "cct_s", "stable", "correct")]
+            for kind in ("verdict", "label")
+            for event in events
+            if event["type"] == kind
+        ]
 
     live = lines("demo --events 8 --speed max --snr 30 --port 0 --record run.parquet")
     assert len(essentials(live)) == 16
-    assert essentials(lines("replay run.parquet --speed max")) == essentials(lines("replay run.parquet --speed 40 --port 0")) == essentials(live)
+    assert (
+        essentials(lines("replay run.parquet --speed max"))
+        == essentials(lines("replay run.parquet --speed 40 --port 0"))
+        == essentials(live)
+    )
 
 
 def test_inject_reaches_a_running_stream(start):

@@ -1,11 +1,10 @@
 from pathlib import Path
 
 import pandas as pd
+import pmutwin
 import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
-
-import pmutwin
 from pmutwin import PmutwinError
 
 
@@ -42,7 +41,9 @@ def test_an_interrupted_dataset_resumes_and_equals_one_made_on_one_core():
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_output():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50) as cluster:
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    ) as cluster:
         victims = [cluster.workers[0].process.process]
 
         def kill_one(task, done, total):
@@ -58,7 +59,9 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_output():
 
 
 def test_a_scenario_file_sets_ranges_outages_and_faults():
-    Path("mine.toml").write_text('duration_s = [0.1, 0.2]\nlines_out = ["3-4"]\nbalance = false\n[[contingencies]]\nfaults = [{bus = 16}]\ntrips = ["16-17"]\n')
+    Path("mine.toml").write_text(
+        'duration_s = [0.1, 0.2]\nlines_out = ["3-4"]\nbalance = false\n[[contingencies]]\nfaults = [{bus = 16}]\ntrips = ["16-17"]\n'
+    )
     pmutwin.dataset("d.parquet", 50, scenario="mine.toml")
     table = pd.read_parquet("d.parquet")
     assert set(table.trip) == {"16-17"}
@@ -67,7 +70,13 @@ def test_a_scenario_file_sets_ranges_outages_and_faults():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("lod = [1, 2]", "unknown field `lod`"), ("load = [1.2, 1.0]", "end of load"), ('lines_out = ["16-19"]', "islands"), ("load = [4, 5]", "no solution"), ("duration_s = [0.01, 0.02]\nload = [0.75, 0.8]", "too few to balance")],
+    [
+        ("lod = [1, 2]", "unknown field `lod`"),
+        ("load = [1.2, 1.0]", "end of load"),
+        ('lines_out = ["16-19"]', "islands"),
+        ("load = [4, 5]", "no solution"),
+        ("duration_s = [0.01, 0.02]\nload = [0.75, 0.8]", "too few to balance"),
+    ],
 )
 def test_a_bad_scenario_names_its_cause_and_leaves_no_file(text, cause):
     Path("mine.toml").write_text(text)

@@ -6,15 +6,18 @@ import urllib.parse
 
 import numpy as np
 import pytest
+from pmutwin.live import EXAMPLES
 
 from deploy.grafana.generate import FOLDER, dashboards
-from pmutwin.live import EXAMPLES
 from tests.services import ROOT, fetch, free_port, require, until
 
 
 @pytest.fixture(scope="module")
 def services():
-    plugin = shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True, check=False).returncode
+    plugin = (
+        shutil.which("docker")
+        and not subprocess.run(["docker", "compose", "version"], capture_output=True, check=False).returncode
+    )
     if not plugin:
         require("docker-compose")
     command = [*(("docker", "compose") if plugin else ("docker-compose",)), "config", "--format", "json"]
@@ -36,7 +39,9 @@ def test_the_committed_dashboards_are_what_grafanas_sdk_builds_from_the_definiti
 
 def test_alert_rules_against_promtool():
     require("promtool")
-    done = subprocess.run(["promtool", "test", "rules", ROOT / "tests/alerts.yml"], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["promtool", "test", "rules", ROOT / "tests/alerts.yml"], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -56,12 +61,29 @@ def test_composes_own_commands_feed_every_panel_of_a_real_prometheus(services, k
     (tmp_path / "etc").mkdir()
     for path in (ROOT / "deploy/prometheus").iterdir():
         (tmp_path / "etc" / path.name).write_text(local(path.read_text()))
-    prometheus = subprocess.Popen(["prometheus", *map(local, services["prometheus"]["command"]), f"--web.listen-address={places['prometheus:9090']}"], stderr=subprocess.DEVNULL)
+    prometheus = subprocess.Popen(
+        [
+            "prometheus",
+            *map(local, services["prometheus"]["command"]),
+            f"--web.listen-address={places['prometheus:9090']}",
+        ],
+        stderr=subprocess.DEVNULL,
+    )
     request.addfinalizer(prometheus.kill)
     for name in ("processor", "trainer", "simulator"):
         command = [str(ports[name]) if word == "8470" else local(word) for word in services[name]["command"]]
-        assert fetch(f"{start(*command, **{key: local(value) for key, value in services[name]['environment'].items()}).url}/health") == "ok"
-    assert start("replay", EXAMPLES / "ieee39-unstable.csv", "--speed", 10, "--name", "old", "--kafka", kafka.address).wait() == 0
+        assert (
+            fetch(
+                f"{start(*command, **{key: local(value) for key, value in services[name]['environment'].items()}).url}/health"
+            )
+            == "ok"
+        )
+    assert (
+        start(
+            "replay", EXAMPLES / "ieee39-unstable.csv", "--speed", 10, "--name", "old", "--kafka", kafka.address
+        ).wait()
+        == 0
+    )
 
     def query(expression, source, step_s=1.0, span_s=90):
         expression = expression.replace("$source", source).replace("$__interval", f"{round(step_s * 1000)}ms")
@@ -70,10 +92,23 @@ def test_composes_own_commands_feed_every_panel_of_a_real_prometheus(services, k
         answer = json.loads(fetch(f"http://{places['prometheus:9090']}/api/v1/query_range?{arguments}") or "{}")
         return [np.array(series["values"], float) for series in answer.get("data", {}).get("result", ())]
 
-    targets = [(panel["title"], target["expr"]) for text in dashboards().values() for panel in json.loads(text)["panels"] for target in panel["targets"]]
+    targets = [
+        (panel["title"], target["expr"])
+        for text in dashboards().values()
+        for panel in json.loads(text)["panels"]
+        for target in panel["targets"]
+    ]
     for title, expression in targets:
         step_s = 0.01 if "$__interval" in expression else 1.0
-        until(lambda e=expression, s=step_s: any(np.isfinite(series[:, 1]).any() for series in query(e, "ieee39", s, 30)), 60), title
+        (
+            until(
+                lambda e=expression, s=step_s: any(
+                    np.isfinite(series[:, 1]).any() for series in query(e, "ieee39", s, 30)
+                ),
+                60,
+            ),
+            title,
+        )
 
     voltage, marks = (expression for title, expression in targets if title.startswith("Voltage magnitude"))
     live, replayed = query(voltage, "ieee39", 0.01, 20), query(voltage, "old", 0.01)
@@ -81,10 +116,17 @@ def test_composes_own_commands_feed_every_panel_of_a_real_prometheus(services, k
     assert np.median(np.diff(live[0][:, 0])) == pytest.approx(0.01, abs=1e-4)
     assert min(series[:, 1].min() for series in replayed) < 0.03
     assert len(query(marks, "old", 0.01)) == 2
-    assert 60 < query(dict(targets)["Frames a second"], "")[0][-1, 1] * max(1, 60 / (time.time() - query("pmutwin_frames_total", "")[0][0, 0])) < 140
+    assert (
+        60
+        < query(dict(targets)["Frames a second"], "")[0][-1, 1]
+        * max(1, 60 / (time.time() - query("pmutwin_frames_total", "")[0][0, 0]))
+        < 140
+    )
 
 
 def test_a_dead_prometheus_delays_no_verdict(start):
-    demo = start("demo", "--events", 3, "--speed", 10, "--port", 0, "--json", "--prometheus", f"http://127.0.0.1:{free_port()}")
+    demo = start(
+        "demo", "--events", 3, "--speed", 10, "--port", 0, "--json", "--prometheus", f"http://127.0.0.1:{free_port()}"
+    )
     assert (demo.wait(), len(demo.of("verdict"))) == (0, 3)
     assert "".join(demo.said).count("Prometheus is not taking") == 1

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from msgspec.structs import replace
-
 from pmutwin_core.frames import NS
 from pmutwin_core.messages import Drift, Label, Notice
 from pmutwin_inference import ledger as ledger_module
@@ -18,7 +17,9 @@ def judged(model, stable):
 
     def make(number, right=True, **changes):
         verdict = replace(evidence.verdict, event=f"e{number}", fault_ns=number * 10 * NS, **changes)
-        return (verdict, evidence.summary), Label(source="north", fault_ns=verdict.fault_ns + 4_000_000, stable=right, scenario={"name": "new"})
+        return (verdict, evidence.summary), Label(
+            source="north", fault_ns=verdict.fault_ns + 4_000_000, stable=right, scenario={"name": "new"}
+        )
 
     return make
 

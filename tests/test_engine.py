@@ -1,8 +1,7 @@
 import numpy as np
+import pmutwin
 import pytest
 from msgspec.structs import replace
-
-import pmutwin
 from pmutwin import Contingency, Fault, PmutwinError
 from pmutwin_simulator.catalog import BUNDLED, load_grid
 from pmutwin_simulator.devices import MODELS
@@ -36,7 +35,18 @@ def test_every_scenario_starts_at_rest(name, scenario):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_starts_at_rest(name):
     grid = load_grid("wscc9")
-    usual = {"TATB": 0.1, "TB": 2.0, "TC": 1.0, "K": 50.0, "EMIN": -5.0, "EMAX": 5.0, "KF1": 0.06, "TF1": 0.5, "S10": 0.1, "S12": 0.4}
+    usual = {
+        "TATB": 0.1,
+        "TB": 2.0,
+        "TC": 1.0,
+        "K": 50.0,
+        "EMIN": -5.0,
+        "EMAX": 5.0,
+        "KF1": 0.06,
+        "TF1": 0.5,
+        "S10": 0.1,
+        "S12": 0.4,
+    }
 
     def fitted(unit):
         known = {key: value for device in unit.devices for key, value in device.parameters.items()} | usual
@@ -71,7 +81,9 @@ def test_stopping_a_calm_run_early_changes_no_label(name):
 
 
 def test_a_fault_at_the_very_end_of_a_line_is_a_fault_at_its_bus():
-    at_bus, near = (pmutwin.cct(faults=[fault], trip="4-14").cct_s[0] for fault in (Fault(14), Fault(line="14-4", position=1e-4)))
+    at_bus, near = (
+        pmutwin.cct(faults=[fault], trip="4-14").cct_s[0] for fault in (Fault(14), Fault(line="14-4", position=1e-4))
+    )
     assert near == pytest.approx(at_bus, abs=0.001)
     assert pmutwin.cct(faults=[Fault(14, x_pu=0.01)], trip="4-14").cct_s[0] > at_bus + 0.02
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from pmutwin import Impairments
 from pmutwin_core.frames import FrameBlock, about_reference, wrap
 from pmutwin_simulator.impair import Impairer
@@ -13,15 +12,24 @@ EVERYTHING = Impairments(30, 0.1, (3,), (5,), 0.1, 0.05, 0.1, 0.1, 0.25, "M", se
 @pytest.mark.parametrize("snr_db", [10, 20, 40])
 def test_the_measured_snr_is_the_one_asked_for(stable, snr_db):
     clean, noisy = stable.frames, Impairer(Impairments(snr_db)).whole(stable.frames)
-    pairs = (clean.vm_pu, noisy.vm_pu - clean.vm_pu), (about_reference(clean.vm_pu, clean.va_rad), wrap(noisy.va_rad - clean.va_rad))
+    pairs = (
+        (clean.vm_pu, noisy.vm_pu - clean.vm_pu),
+        (about_reference(clean.vm_pu, clean.va_rad), wrap(noisy.va_rad - clean.va_rad)),
+    )
     for signal, noise in pairs:
         assert 10 * np.log10(np.mean(signal**2) / np.mean(noise**2)) == pytest.approx(snr_db, abs=0.2)
 
 
 @given(st.lists(st.integers(1, 599), max_size=20))
 def test_block_size_changes_no_impairment(stable, cuts):
-    impairer, edges, whole = Impairer(EVERYTHING), [0, *sorted(set(cuts)), len(stable.frames)], Impairer(EVERYTHING).whole(stable.frames)
-    pieced = FrameBlock.join([impairer.feed(stable.frames[a:b]) for a, b in zip(edges, edges[1:], strict=False)] + impairer.flush())
+    impairer, edges, whole = (
+        Impairer(EVERYTHING),
+        [0, *sorted(set(cuts)), len(stable.frames)],
+        Impairer(EVERYTHING).whole(stable.frames),
+    )
+    pieced = FrameBlock.join(
+        [impairer.feed(stable.frames[a:b]) for a, b in zip(edges, edges[1:], strict=False)] + impairer.flush()
+    )
     assert list(pieced.time_ns) == list(whole.time_ns)
     np.testing.assert_allclose(pieced.vm_pu, whole.vm_pu, atol=1e-6)
 

@@ -4,15 +4,15 @@ import signal
 import time
 from contextlib import closing
 
+import pmutwin
 import pytest
 from kafka import TopicPartition
-
-import pmutwin
 from pmutwin_core.frames import NS, encode_frames
 from pmutwin_core.messages import Verdict, decode_event
 from pmutwin_streams.broker import Broker
 from pmutwin_streams.bus import Topic
 from pmutwin_trainer.registry import Registry
+
 from tests.services import PASSWORD, fetch, until
 
 
@@ -26,10 +26,15 @@ def serve(start, kafka):
 
 def test_the_whole_story_with_a_trainer_killed_in_mid_update_and_a_rollback(serve, kafka, model, tmp_path):
     worker_home = {"PMUTWIN_HOME": str(tmp_path / "worker")}  # it learns of models from the topic alone
-    processor, trainer = serve("processor", "--grid", "ieee39", "--no-twin", **worker_home), serve("trainer", "--update-samples", 8000)
+    processor, trainer = (
+        serve("processor", "--grid", "ieee39", "--no-twin", **worker_home),
+        serve("trainer", "--update-samples", 8000),
+    )
     assert "pmutwin_" in fetch(f"{processor.url}/metrics") + fetch(f"{trainer.url}/metrics")
     assert serve("simulator", "--speed", "max", "--events", 40).wait() == 0
-    assert [label["correct"] for label in until(lambda: processor.of("label")[39:] and processor.of("label"))].count(True) >= 39
+    assert [label["correct"] for label in until(lambda: processor.of("label")[39:] and processor.of("label"))].count(
+        True
+    ) >= 39
 
     assert serve("simulator", "--speed", "max", "--events", 60, "--scenario", "outage").wait() == 0
     assert [drift["scenario"]["name"] for drift in processor.of("drift")] == ["outage"]
@@ -37,12 +42,21 @@ def test_the_whole_story_with_a_trainer_killed_in_mid_update_and_a_rollback(serv
     trainer.stop(signal.SIGKILL)
     trainer = serve("trainer", "--update-samples", 8000)
     (change,) = until(lambda: processor.of("model"), 240)
-    assert (change["published"], change["parent"], change["model"]) == (True, model.card.name, Registry("ieee39").active_name())
+    assert (change["published"], change["parent"], change["model"]) == (
+        True,
+        model.card.name,
+        Registry("ieee39").active_name(),
+    )
 
     assert processor.stop() == trainer.stop() == 0
     late, trainer = serve("processor", "--grid", "ieee39", "--no-twin", **worker_home), serve("trainer")
     assert late.url and trainer.url
-    assert serve("simulator", "--speed", "max", "--events", 100, "--scenario", "outage", "--seed", 1, "--source", "south").wait() == 0
+    assert (
+        serve(
+            "simulator", "--speed", "max", "--events", 100, "--scenario", "outage", "--seed", 1, "--source", "south"
+        ).wait()
+        == 0
+    )
     labels = until(lambda: [each for each in late.of("label") if each["source"] == "south"][99:] and late.of("label"))
     assert [label["correct"] for label in labels].count(True) > 95
     assert {verdict["model"] for verdict in late.of("verdict")} == {change["model"]}
@@ -97,9 +111,16 @@ def test_every_event_has_one_verdict_when_a_worker_dies_one_joins_and_the_broker
 
 def test_one_settings_block_gives_every_client_tls_and_sasl(start, kafka):
     def demo(password):
-        names = {"SECURITY_PROTOCOL": "SASL_SSL", "USERNAME": "twin", "PASSWORD": password, "CA_FILE": str(kafka.certificate)}
+        names = {
+            "SECURITY_PROTOCOL": "SASL_SSL",
+            "USERNAME": "twin",
+            "PASSWORD": password,
+            "CA_FILE": str(kafka.certificate),
+        }
         settings = {f"PMUTWIN_KAFKA_{name}": value for name, value in names.items()}
-        return start("demo", "--kafka", kafka.secure_address, "--events", 3, "--speed", "max", "--port", 0, "--json", **settings)
+        return start(
+            "demo", "--kafka", kafka.secure_address, "--events", 3, "--speed", "max", "--port", 0, "--json", **settings
+        )
 
     good, bad = demo(PASSWORD), demo(PASSWORD + "!")
     assert (good.wait(), len(good.of("verdict")), len(good.of("label")), bad.wait()) == (0, 3, 3, 2)

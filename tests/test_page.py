@@ -6,9 +6,9 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 from aiohttp.web import HTTPBadRequest, HTTPUnauthorized
 from playwright.sync_api import expect, sync_playwright
-
 from pmutwin.page.server import Site
 from pmutwin_streams.bus import Bus
+
 from tests.services import free_port, require
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
@@ -22,7 +22,10 @@ def page():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page, problems = browser.new_page(viewport={"width": 1600, "height": 900}), []
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(("http://127.0.0.1", "data:")) or problems.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("http://127.0.0.1", "data:")) or problems.append(request.url),
+        )
         yield page
         browser.close()
     assert not problems
@@ -81,7 +84,9 @@ def test_other_sites_cannot_drive_the_controls(start):
     def status(host=address, kind="application/json", origin=f"http://{address}"):
         body = '{"type": "control", "paused": true}'
         with socket.create_connection(("127.0.0.1", int(address.split(":")[1]))) as link:
-            link.sendall(f"POST /control HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            link.sendall(
+                f"POST /control HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+            )
             return int(link.recv(100).split()[1])
 
     assert status() == 204
@@ -89,7 +94,14 @@ def test_other_sites_cannot_drive_the_controls(start):
     assert status(host="elsewhere.example", origin="http://elsewhere.example") == 403
 
 
-@pytest.mark.parametrize(("token", "given", "refusal"), [("", "Bearer ", HTTPUnauthorized), ("right", "Bearer wrong", HTTPUnauthorized), ("right", "Bearer right", HTTPBadRequest)])
+@pytest.mark.parametrize(
+    ("token", "given", "refusal"),
+    [
+        ("", "Bearer ", HTTPUnauthorized),
+        ("right", "Bearer wrong", HTTPUnauthorized),
+        ("right", "Bearer right", HTTPBadRequest),
+    ],
+)
 def test_off_loopback_controls_need_the_token(token, given, refusal, monkeypatch):
     """With the right token the request gets as far as its body, which is not a control."""
     monkeypatch.setenv("PMUTWIN_TOKEN", token)

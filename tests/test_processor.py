@@ -1,11 +1,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pmutwin
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-import pmutwin
 from pmutwin_core.frames import NS, FrameBlock, wrap
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Ranking, Revision, Verdict
@@ -47,11 +46,15 @@ def test_the_verdict_comes_with_the_ninth_frame_after_clearing(model, stable, un
 @given(st.lists(st.integers(1, 620), max_size=30))
 def test_block_size_changes_no_event(model, close_call, cuts):
     edges = [0, *sorted(set(cuts)), len(close_call.frames)]
-    assert play(model, *(close_call.frames[a:b] for a, b in zip(edges, edges[1:], strict=False))) == play(model, close_call.frames)
+    assert play(model, *(close_call.frames[a:b] for a, b in zip(edges, edges[1:], strict=False))) == play(
+        model, close_call.frames
+    )
 
 
 def test_one_frame_at_a_time_changes_no_event(model, close_call):
-    assert play(model, *(close_call.frames[k : k + 1] for k in range(len(close_call.frames)))) == play(model, close_call.frames)
+    assert play(model, *(close_call.frames[k : k + 1] for k in range(len(close_call.frames)))) == play(
+        model, close_call.frames
+    )
 
 
 def test_an_uncertain_event_is_decided_by_later_frames(model, close_call):
@@ -84,7 +87,10 @@ def test_bad_data_is_never_stable(model, stable):
         "recording ends": [frames[:112], frames[:104]],
         "frames are missing": [frames[np.r_[:109, 115:200]]],
         "magnitudes": [replace(frames, vm_pu=frames.vm_pu * 345)],
-        "angles": [replace(frames, va_rad=np.radians(frames.va_rad)), replace(frames, buses=tuple(np.random.default_rng(0).permutation(frames.buses).tolist()))],
+        "angles": [
+            replace(frames, va_rad=np.radians(frames.va_rad)),
+            replace(frames, buses=tuple(np.random.default_rng(0).permutation(frames.buses).tolist())),
+        ],
         "channels are not": [replace(frames, buses=tuple(range(101, 140)))],
     }
     for cause, blocks in cases.items():
@@ -101,13 +107,19 @@ def test_a_tenth_of_the_channels_may_be_lost(model, unstable):
 @pytest.mark.parametrize("rate_hz", [30, 50, 60, 120])
 @pytest.mark.parametrize("pmu_class", ["P", "M"])
 def test_other_rates_and_filters_do_not_lengthen_the_fault(model, rate_hz, pmu_class):
-    verdict = first(model, pmutwin.simulate("ieee39", 4, "4-14", 0.1, rate_hz=rate_hz, pmu_class=pmu_class, snr_db=50).frames)
+    verdict = first(
+        model, pmutwin.simulate("ieee39", 4, "4-14", 0.1, rate_hz=rate_hz, pmu_class=pmu_class, snr_db=50).frames
+    )
     assert verdict.verdict == "stable"
     assert verdict.cleared_s - verdict.fault_s == pytest.approx(0.1, abs=1 / rate_hz)
 
 
 def refaulted(frames, row):
-    return FrameBlock(frames.buses, frames.time_ns[: row + 200], *(values[np.r_[:row, 100:300]] for values in (frames.vm_pu, frames.va_rad)))
+    return FrameBlock(
+        frames.buses,
+        frames.time_ns[: row + 200],
+        *(values[np.r_[:row, 100:300]] for values in (frames.vm_pu, frames.va_rad)),
+    )
 
 
 def test_a_second_fault_inside_the_window_is_not_stable(model, stable):
@@ -148,10 +160,19 @@ def test_a_stray_timestamp_and_repeats_change_nothing(model, stable):
 
 
 def test_the_quiet_grid_is_ranked_once_a_second(model, stable):
-    processor, quiet = Processor("test", model, rank=True), replace(stable.frames[np.zeros(350, int)], time_ns=np.arange(350) * 10**7)
-    rankings = [event for k in range(0, 350, 10) for event in processor.feed(quiet[k : k + 10]) if isinstance(event, Ranking)]
+    processor, quiet = (
+        Processor("test", model, rank=True),
+        replace(stable.frames[np.zeros(350, int)], time_ns=np.arange(350) * 10**7),
+    )
+    rankings = [
+        event for k in range(0, 350, 10) for event in processor.feed(quiet[k : k + 10]) if isinstance(event, Ranking)
+    ]
     true = pmutwin.cct().dropna().set_index("contingency").cct_s
-    errors = [abs(cct_s - true[name]) for name, cct_s in zip(rankings[0].contingencies, rankings[0].cct_s, strict=True) if true[name] < 0.5]
+    errors = [
+        abs(cct_s - true[name])
+        for name, cct_s in zip(rankings[0].contingencies, rankings[0].cct_s, strict=True)
+        if true[name] < 0.5
+    ]
     assert len(rankings) == 3
     assert np.mean(errors) < 0.008
 

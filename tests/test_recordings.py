@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
-
 import pmutwin
+import pytest
 from pmutwin import PmutwinError
 from pmutwin_recordings import tabular
+
 from tests.services import shared
 
 START = pd.Timestamp("2024-02-01 23:59:59.300")
@@ -26,11 +26,17 @@ def scaled(table, kind, change):
 
 
 def dated(table, spelling):
-    return table.assign(time_s=(START + pd.to_timedelta(table.time_s, "s").dt.round("ms")).dt.strftime(spelling)).rename(columns={"time_s": "Timestamp"})
+    return table.assign(
+        time_s=(START + pd.to_timedelta(table.time_s, "s").dt.round("ms")).dt.strftime(spelling)
+    ).rename(columns={"time_s": "Timestamp"})
 
 
 def rectangular(table):
-    parts = {f"Bus {k} {name} V": table[f"vm_{k}"] * part(np.radians(table[f"va_{k}"])) for k in range(1, 40) for name, part in (("Real", np.cos), ("Imag", np.sin))}
+    parts = {
+        f"Bus {k} {name} V": table[f"vm_{k}"] * part(np.radians(table[f"va_{k}"]))
+        for k in range(1, 40)
+        for name, part in (("Real", np.cos), ("Imag", np.sin))
+    }
     return pd.DataFrame({"t": table.time_s} | parts)
 
 
@@ -43,7 +49,9 @@ FORMS = {
     "upper case and padded": lambda t: csv(t.rename(columns=str.upper)).replace(",", " , "),
     "semicolons and decimal commas": lambda t: csv(t, sep=";", decimal=","),
     "tabs and Windows lines": lambda t: "\ufeff" + csv(t, sep="\t", lineterminator="\r\n"),
-    "title, empty rows and a footer": lambda t: "Fault study, 2024\n\n" + csv(t).replace("\n0.5,", "\n\n" + "," * 78 + "\n0.5,") + "End of export\n",
+    "title, empty rows and a footer": lambda t: (
+        "Fault study, 2024\n\n" + csv(t).replace("\n0.5,", "\n\n" + "," * 78 + "\n0.5,") + "End of export\n"
+    ),
     "header again in the middle": lambda t: csv(t[:70]) + csv(t[70:]),
     "a row of units": lambda t: csv(t).replace("\n", "\n" + ",".join(["s"] + ["pu"] * 39 + ["deg"] * 39) + "\n", 1),
     "kV": lambda t: csv(scaled(t, "vm", lambda v: v * 345)),
@@ -55,12 +63,21 @@ FORMS = {
     "day first, across midnight": lambda t: csv(dated(t, "%d/%m/%Y %H:%M:%S.%f")),
     "month first, across midnight": lambda t: csv(dated(t, "%m/%d/%Y %I:%M:%S.%f %p")),
     "time of day, across midnight": lambda t: csv(dated(t, "%H:%M:%S.%f")),
-    "epoch nanoseconds, unnamed": lambda t: csv(t.assign(time_s=1_700_000_000 * 10**9 + t.index * 10**7).rename(columns={"time_s": ""})),
-    "milliseconds from a negative start": lambda t: csv(t.assign(time_s=t.index * 10 - 500).rename(columns={"time_s": "Time (ms)"})),
+    "epoch nanoseconds, unnamed": lambda t: csv(
+        t.assign(time_s=1_700_000_000 * 10**9 + t.index * 10**7).rename(columns={"time_s": ""})
+    ),
+    "milliseconds from a negative start": lambda t: csv(
+        t.assign(time_s=t.index * 10 - 500).rename(columns={"time_s": "Time (ms)"})
+    ),
     "one timestamp years away": lambda t: csv(t.assign(time_s=t.time_s.mask(t.index == 20, 9e7))),
     "PowerWorld": lambda t: csv(renamed(t, "Bus {} V pu", "Bus {} V angle")),
     "ANDES": lambda t: csv(renamed(scaled(t, "va", np.radians), "v Bus {}", "a Bus {}").assign(**{"v EXDC2 1": 1.0})),
-    "PSS/E": lambda t: "time," + ",".join(map(str, range(1, 80))) + "\n" + csv(renamed(t, "VOLT {} [B 345.00]", "ANGL {} [B 345.00]").assign(**{"ANGL 30[B 345.00]1": 9.0})),
+    "PSS/E": lambda t: (
+        "time,"
+        + ",".join(map(str, range(1, 80)))
+        + "\n"
+        + csv(renamed(t, "VOLT {} [B 345.00]", "ANGL {} [B 345.00]").assign(**{"ANGL 30[B 345.00]1": 9.0}))
+    ),
     "long": lambda t: csv(t.melt("time_s", var_name="ID", value_name="Value")),
     "long by bus": lambda t: csv(pd.wide_to_long(t, ["vm", "va"], "time_s", "bus", sep="_").reset_index()),
 }
@@ -87,12 +104,18 @@ def test_parquet_and_a_pair_of_files_in_small_chunks(table, expected, monkeypatc
     monkeypatch.setattr(tabular, "_CHUNK_BYTES", 50_000)
     table.to_parquet("mine.parquet")
     for kind, name in (("vm", "mine_mag.csv"), ("va", "mine_ang.csv")):
-        table.filter(regex=f"time|{kind}").rename(columns=lambda c: c.replace(f"{c[:2]}_", "Bus-") if c != "time_s" else c).to_csv(name, index=False)
+        table.filter(regex=f"time|{kind}").rename(
+            columns=lambda c: c.replace(f"{c[:2]}_", "Bus-") if c != "time_s" else c
+        ).to_csv(name, index=False)
     assert verdict_of("mine.parquet") == verdict_of("mine_ang.csv") == expected
 
 
 def test_a_simulators_uneven_steps_are_resampled_across_wraps():
-    fine = scaled(pmutwin.simulate("ieee39", 16, "16-17", 0.07, rate_hz=1000, horizon_s=0.4).to_frame(), "va", lambda a: (a + 350) % 360 - 180)
+    fine = scaled(
+        pmutwin.simulate("ieee39", 16, "16-17", 0.07, rate_hz=1000, horizon_s=0.4).to_frame(),
+        "va",
+        lambda a: (a + 350) % 360 - 180,
+    )
     pd.concat([fine[:990:33], fine[990:1080], fine[1079:1080], fine[1080::7]]).to_csv("mine.csv", index=False)
     assert verdict_of("mine.csv")[0] == "stable"
 
@@ -122,7 +145,12 @@ def test_what_is_ambiguous_or_wrong_is_named_and_a_map_answers(make, cause, answ
 def test_the_map_that_inspect_writes_reads_the_same(table, expected):
     renamed(scaled(table, "vm", lambda v: v * 345), 'Bus {} "kV"', "Bus {} angle").to_csv("mine.csv", index=False)
     found = pmutwin.inspect("mine.csv", write_map="map.toml", plot="plot.png")
-    assert (found.frames, found.rate_hz, found.channels[0].base, [event.kind for event in found.events]) == (160, 100, 345, ["fault"])
+    assert (found.frames, found.rate_hz, found.channels[0].base, [event.kind for event in found.events]) == (
+        160,
+        100,
+        345,
+        ["fault"],
+    )
     assert verdict_of("mine.csv", map="map.toml") == expected
 
 
@@ -141,18 +169,29 @@ def test_comtrade_waveforms_with_two_sampling_rates():
     time_s = np.append(np.arange(960) / 1920, 959 / 1920 + np.arange(1, 961) / 960)
     wave = 100 * 2**0.5 * np.where(abs(time_s - 1.05) < 0.05, 0.2, 1) * np.cos(120 * np.pi * time_s + 0.5)
     stamp = "01/01/2024,00:00:00.000000"
-    Path("r.cfg").write_text(f"S,1,1999\n1,1A,0D\n1,VA,A,,kV,0.01,0,0,-99999,99999,1,1,P\n60\n2\n1920,960\n960,1920\n{stamp}\n{stamp}\nASCII\n1\n")
+    Path("r.cfg").write_text(
+        f"S,1,1999\n1,1A,0D\n1,VA,A,,kV,0.01,0,0,-99999,99999,1,1,P\n60\n2\n1920,960\n960,1920\n{stamp}\n{stamp}\nASCII\n1\n"
+    )
     Path("r.dat").write_text("".join(f"{k + 1},0,{round(100 * value)}\n" for k, value in enumerate(wave)))
     found = pmutwin.inspect("r.cfg")
-    assert (found.channels[0].first_magnitude, found.channels[0].first_angle_deg) == pytest.approx((100, np.degrees(0.5)), abs=0.1)
-    assert (found.events[0].fault_s, found.events[0].cleared_s) == pytest.approx((1 - 1 / 120, 1.1 - 1 / 120), abs=0.009)
+    assert (found.channels[0].first_magnitude, found.channels[0].first_angle_deg) == pytest.approx(
+        (100, np.degrees(0.5)), abs=0.1
+    )
+    assert (found.events[0].fault_s, found.events[0].cleared_s) == pytest.approx(
+        (1 - 1 / 120, 1.1 - 1 / 120), abs=0.009
+    )
 
 
 def test_the_report_keeps_a_files_name_as_text(table):
     table.to_csv("<img src=x> $a$.csv", index=False)
     pmutwin.assess("<img src=x> $a$.csv", report="report.html")
     text = Path("report.html").read_text()
-    assert ("&lt;img src=x&gt;" in text, "<img src=x>" in text, "SHA-256" in text, "data:image/png" in text) == (True, False, True, True)
+    assert ("&lt;img src=x&gt;" in text, "<img src=x>" in text, "SHA-256" in text, "data:image/png" in text) == (
+        True,
+        False,
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -182,7 +221,13 @@ def test_outside_files_give_their_expected_values(name, frames, magnitude, angle
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("Sample1344.PmuCapture", "IEEE 1344"), ("comtrade_2013_ascii.cff", "no voltages"), ("powerfactory_ieee39.csv", "no bus voltages"), ("psse_headerless_3bus.csv", "no header"), ("annexD_data.hex", "no configuration")],
+    [
+        ("Sample1344.PmuCapture", "IEEE 1344"),
+        ("comtrade_2013_ascii.cff", "no voltages"),
+        ("powerfactory_ieee39.csv", "no bus voltages"),
+        ("psse_headerless_3bus.csv", "no header"),
+        ("annexD_data.hex", "no configuration"),
+    ],
 )
 def test_outside_files_that_cannot_be_read_say_why(name, cause):
     with pytest.raises(PmutwinError, match=cause):

@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
-import pytest
-
 import pmutwin
+import pytest
 from pmutwin import PmutwinError
 from pmutwin_inference import bundle as bundle_module
 from pmutwin_inference.bundle import BadBundle, Bundle
@@ -23,7 +22,11 @@ def child(model):
 
 def test_the_shipped_ieee39_model_is_under_five_megabytes_and_names_no_machine(model):
     assert (SHIPPED / "ieee39.zip").stat().st_size < 5_000_000
-    assert not any(b"site-packages" in content or b".py" in content[:50_000] for name, content in model.bundle.files.items() if name.endswith("onnx"))
+    assert not any(
+        b"site-packages" in content or b".py" in content[:50_000]
+        for name, content in model.bundle.files.items()
+        if name.endswith("onnx")
+    )
 
 
 def test_publish_roll_back_and_export(model, child):
@@ -32,7 +35,9 @@ def test_publish_roll_back_and_export(model, child):
     assert pmutwin.rollback().name == Registry("ieee39").active_name() == model.card.name
     with pytest.raises(PmutwinError, match="no earlier model"):
         pmutwin.rollback()
-    assert pmutwin.rollback(second.name) == pmutwin.export("m.zip") == Bundle.from_bytes(Path("m.zip").read_bytes()).card
+    assert (
+        pmutwin.rollback(second.name) == pmutwin.export("m.zip") == Bundle.from_bytes(Path("m.zip").read_bytes()).card
+    )
 
 
 def test_two_trainers_publish_one_update(child):
@@ -70,7 +75,12 @@ def test_a_bad_bundle_is_refused_and_the_old_model_stays(model, monkeypatch):
         for name in old.namelist():
             new.writestr(name, old.read(name) + b"x" * (name == "cct.onnx"))
     broken = Bundle.seal(model.card, model.bundle.files | {"cct.onnx": b"not a network"})
-    offers = {"whole": whole[:-5000], "hashes": tampered.getvalue(), "not a model of": Registry("wscc9").load().to_bytes(), "do not run": broken.to_bytes()}
+    offers = {
+        "whole": whole[:-5000],
+        "hashes": tampered.getvalue(),
+        "not a model of": Registry("wscc9").load().to_bytes(),
+        "do not run": broken.to_bytes(),
+    }
     for cause, payload in offers.items():
         with pytest.raises(BadBundle, match=cause):
             shelf.offer("ieee39", payload)

@@ -3,15 +3,15 @@ import pickle
 import numpy as np
 import onnxruntime
 import pandas as pd
-import pytest
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-
 import pmutwin
+import pytest
 from pmutwin import PmutwinError
 from pmutwin_trainer.examples import Examples
 from pmutwin_trainer.regressors import serving
 from pmutwin_trainer.regressors.modules import Convolutional, FuzzyRules, SplineLayer
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
 from tests.services import shared
 
 
@@ -69,7 +69,12 @@ def test_selection_drops_noise_and_the_weaker_of_two_correlated_features(frame):
 
 @pytest.mark.parametrize(
     ("damage", "cause"),
-    [(lambda t: t.assign(a=1), "'a' is constant"), (lambda t: t.assign(b=t.b.shift()), "'b' has 1 missing"), (lambda t: t[:5], "5 rows"), (lambda t: t.assign(a="x"), "'a' is not numeric")],
+    [
+        (lambda t: t.assign(a=1), "'a' is constant"),
+        (lambda t: t.assign(b=t.b.shift()), "'b' has 1 missing"),
+        (lambda t: t[:5], "5 rows"),
+        (lambda t: t.assign(a="x"), "'a' is not numeric"),
+    ],
 )
 def test_a_bad_frame_gets_a_clear_error(frame, damage, cause):
     table = damage(frame)
@@ -79,7 +84,9 @@ def test_a_bad_frame_gets_a_clear_error(frame, damage, cause):
         pmutwin.regressor("knn").fit(table.drop(columns="y"), table.y)
 
 
-@pytest.mark.parametrize(("paper", "table", "column"), [("cct", "table3_regressors", "r²"), ("scp-drsn", "table1_ieee39", "Accuracy (%)")])
+@pytest.mark.parametrize(
+    ("paper", "table", "column"), [("cct", "table3_regressors", "r²"), ("scp-drsn", "table1_ieee39", "Accuracy (%)")]
+)
 def test_each_quick_study_writes_its_report_with_the_papers_figures(paper, table, column):
     report = pmutwin.reproduce(paper, "out", quick=True)
     rows = pd.read_csv(f"out/{table}.csv")

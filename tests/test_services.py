@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from pmutwin_core.frames import NS, encode_frames
 from pmutwin_core.messages import Control, Drift, Label, ModelChange, Notice, Revision, Verdict
 from pmutwin_recordings import open_recording
@@ -126,7 +125,13 @@ def test_looping_pausing_and_seeking_change_no_verdict_and_the_seam_is_no_event(
     async def script(bus, player):
         player.speed = 8
         replay = asyncio.create_task(Replay(player, open_recording("f.csv"), loop=True).run())
-        for control in (Control(paused=True), Control(paused=False), Control(seek_s=0.9), Control(speed=20), Control(loop=False)):
+        for control in (
+            Control(paused=True),
+            Control(paused=False),
+            Control(seek_s=0.9),
+            Control(speed=20),
+            Control(loop=False),
+        ):
             await asyncio.sleep(0.35)
             await bus.announce(control, Topic.CONTROL)
         await replay

@@ -1,8 +1,7 @@
 import numpy as np
+import pmutwin
 import pytest
 import torch
-
-import pmutwin
 from pmutwin import PmutwinError
 from pmutwin_inference.ledger import LabelledWindows
 from pmutwin_inference.model import Model
@@ -22,7 +21,9 @@ def cut_of(scenario, count):
     grid, random = load_grid("ieee39"), generator(0, Purpose.PAPER)
     study = Study(grid, load_scenario(grid, scenario))
     labelled = study.label(random, count, 4)
-    return Source(study, grid.bus_numbers).cut(labelled.trials, ~labelled.stable, np.full(count, np.nan), random, Conditions())
+    return Source(study, grid.bus_numbers).cut(
+        labelled.trials, ~labelled.stable, np.full(count, np.nan), random, Conditions()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -42,15 +43,21 @@ def test_new_weights_reach_every_onnx_file(model, features):
         weight.data += 0.01 * torch.randn_like(weight)
     packed = Model(changed.pack(model.card, load_grid("ieee39")))
     for name in ("classifier", "cct", "screen"):
-        np.testing.assert_allclose(packed.run(name, features), predict(changed.networks[name], features), atol=1e-3, rtol=1e-3)
+        np.testing.assert_allclose(
+            packed.run(name, features), predict(changed.networks[name], features), atol=1e-3, rtol=1e-3
+        )
 
 
 def test_widening_keeps_the_function(model, features):
     narrow = Trainable.unpack(model.bundle)
     wide = narrow.widened(len(model.card.contingencies))
     for name in ("classifier", "cct", "screen"):
-        assert sum(map(torch.numel, wide.networks[name].parameters())) > 1.4 * sum(map(torch.numel, narrow.networks[name].parameters()))
-        np.testing.assert_allclose(predict(wide.networks[name], features), predict(narrow.networks[name], features), atol=1e-4)
+        assert sum(map(torch.numel, wide.networks[name].parameters())) > 1.4 * sum(
+            map(torch.numel, narrow.networks[name].parameters())
+        )
+        np.testing.assert_allclose(
+            predict(wide.networks[name], features), predict(narrow.networks[name], features), atol=1e-4
+        )
 
 
 def test_the_time_convolution_against_pytorch():

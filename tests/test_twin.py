@@ -1,7 +1,6 @@
+import pmutwin
 import pytest
 from msgspec.structs import replace
-
-import pmutwin
 from pmutwin import Fault
 from pmutwin_simulator.catalog import load_grid
 from pmutwin_simulator.grid import Device
@@ -18,7 +17,13 @@ def test_the_twin_finds_the_fault_the_line_and_the_cct(snr_db, error_s):
     where = {"fault_bus": 26, "trip": "26-28", "load": 1.1, "wind": 0.15}
     event = assessed(pmutwin.simulate(**where, duration_s=0.173, snr_db=snr_db))
     twin = event.twin
-    assert (twin.matched, twin.fault, twin.trip, event.verdict, twin.separating) == (True, "bus 26", "26-28", "unstable", (38,))
+    assert (twin.matched, twin.fault, twin.trip, event.verdict, twin.separating) == (
+        True,
+        "bus 26",
+        "26-28",
+        "unstable",
+        (38,),
+    )
     assert (event.cct_s, twin.duration_s) == pytest.approx((pmutwin.cct(**where).cct_s[0], 0.173), abs=error_s)
 
 

@@ -2,14 +2,14 @@ import math
 
 import numpy as np
 import pandas as pd
+import pmutwin
 import pytest
 from msgspec.structs import replace
-
-import pmutwin
 from pmutwin_simulator.catalog import load_grid
 from pmutwin_simulator.cct import critical_times
 from pmutwin_simulator.grid import Branch, Bus, Device, Grid, Unit
 from pmutwin_simulator.trials import DEFAULT_RULE
+
 from tests.services import shared
 from tests.validation import AGAINST_ANDES, CASES, differences, grid_of, set_up
 

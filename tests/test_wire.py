@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from pmutwin_core.errors import MalformedMessage
 from pmutwin_core.frames import FrameBlock, decode_frames, encode_frames
 from pmutwin_core.messages import Drift, decode_event, encode_event
@@ -13,7 +12,9 @@ from pmutwin_core.messages import Drift, decode_event, encode_event
 @given(st.integers(1, 20), st.integers(1, 40), st.integers(0, 2**32))
 def test_frames_survive_the_wire(frames, buses, seed):
     random = np.random.default_rng(seed)
-    values = np.where(random.random((frames, buses)) < 0.2, np.nan, random.random((2, frames, buses))).astype(np.float32)
+    values = np.where(random.random((frames, buses)) < 0.2, np.nan, random.random((2, frames, buses))).astype(
+        np.float32
+    )
     block = FrameBlock(tuple(range(buses)), random.integers(2**62, size=frames), *values)
     back = decode_frames(encode_frames(block))
     assert (back.buses, list(back.time_ns)) == (block.buses, list(block.time_ns))

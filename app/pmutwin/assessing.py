@@ -60,13 +60,17 @@ class Findings:
 
     def assessments(self, file: str) -> list[Assessment]:
         names = [name for name in Assessment.__dataclass_fields__ if name != "file"]
-        return [Assessment(file, *(getattr(verdict, name, None) for name in names)) for verdict in self.verdicts.values()]  # type: ignore[arg-type]
+        return [
+            Assessment(file, *(getattr(verdict, name, None) for name in names)) for verdict in self.verdicts.values()
+        ]  # type: ignore[arg-type]
 
     def take(self, events: Iterable[object]) -> None:
         for event in events:
             if isinstance(event, Verdict):
                 self.closed_ns.setdefault(event.event, event.decided_ns)
-                self.verdicts[event.event] = settle(self.verdicts[event.event], event) if isinstance(event, Revision) else event
+                self.verdicts[event.event] = (
+                    settle(self.verdicts[event.event], event) if isinstance(event, Revision) else event
+                )
 
     def keep_frames(self, before: FrameBlock | None, block: FrameBlock) -> None:
         for name, verdict in self.verdicts.items():
@@ -74,7 +78,9 @@ class Findings:
             if is_new and len(self.shown) == _MOST_DRAWN:
                 return
             for part in filter(None, (before if is_new else None, block)):
-                near = (part.time_ns > verdict.fault_ns - _SHOWN_NS[0]) & (part.time_ns < verdict.fault_ns + _SHOWN_NS[1])
+                near = (part.time_ns > verdict.fault_ns - _SHOWN_NS[0]) & (
+                    part.time_ns < verdict.fault_ns + _SHOWN_NS[1]
+                )
                 self.shown.setdefault(name, (verdict, []))[1].extend(filter(len, [part[np.flatnonzero(near)]]))
 
 
@@ -86,7 +92,11 @@ def _examine(recording: Recording, shelf: Shelf, impairments: Impairments, *, dr
     grid = shelf.grid_of(recording.buses)
     if grid:
         recording.require_settled()
-    processor, findings, before = Processor(recording.name, shelf.model(grid) if grid else None), Findings(recording), None
+    processor, findings, before = (
+        Processor(recording.name, shelf.model(grid) if grid else None),
+        Findings(recording),
+        None,
+    )
     for block in _blocks(recording, impairments):
         findings.take(processor.feed(block))
         findings.frames += len(block)
@@ -129,7 +139,10 @@ def assess(
         Registry(grid_name(grid)).card()
     if report:
         require_writable(Path(report))
-    shelf, examined = Shelf.of(grid_name(grid) if grid else None, twin=twin), dict[tuple[Path, ...], tuple[str, Findings]]()
+    shelf, examined = (
+        Shelf.of(grid_name(grid) if grid else None, twin=twin),
+        dict[tuple[Path, ...], tuple[str, Findings]](),
+    )
     for file in files:
         if "://" in str(file):
             raise PmutwinError(f"{file} is a live stream, which has no end. Use `pmutwin replay` for it.")

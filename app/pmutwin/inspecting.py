@@ -58,7 +58,9 @@ class Inspection:
 
 def _dip(evidence: Evidence) -> Dip:
     depth_pu, verdict = evidence.disturbance.depth_pu, evidence.verdict
-    return Dip("fault" if depth_pu >= _FAULT_DEPTH_PU else "sag", verdict.fault_s, verdict.cleared_s, round(depth_pu, 3))
+    return Dip(
+        "fault" if depth_pu >= _FAULT_DEPTH_PU else "sag", verdict.fault_s, verdict.cleared_s, round(depth_pu, 3)
+    )
 
 
 def _thinned(block: FrameBlock) -> FrameBlock:
@@ -68,9 +70,17 @@ def _thinned(block: FrameBlock) -> FrameBlock:
     return block[np.arange(0, len(lowest), stride) + lowest.reshape(-1, stride).argmin(axis=1)]
 
 
-def inspect(file: Path | str, *, map: Path | str | None = None, write_map: Path | str | None = None, plot: Path | str | None = None) -> Inspection:
+def inspect(
+    file: Path | str,
+    *,
+    map: Path | str | None = None,
+    write_map: Path | str | None = None,
+    plot: Path | str | None = None,
+) -> Inspection:
     if "://" in str(file):
-        raise PmutwinError(f"{file} is a live stream. Keep some of it with `pmutwin replay --record`, and inspect that.")
+        raise PmutwinError(
+            f"{file} is a live stream. Keep some of it with `pmutwin replay --record`, and inspect that."
+        )
     if write_map and Path(write_map).exists():
         raise PmutwinError(f"{write_map} exists, and may hold your edits. Choose another name.")
     recording = open_recording(file, Path(map) if map else None)
@@ -102,7 +112,10 @@ def inspect(file: Path | str, *, map: Path | str | None = None, write_map: Path 
         (edges_ns[-1] - edges_ns[0]) / NS,
         len(gaps_ns),
         max(gaps_ns, default=0) / NS,
-        [ChannelSummary(c.name or c.columns[0], c.bus, magnitude, angle, c.base, c.angle_unit) for c, magnitude, angle in firsts],
+        [
+            ChannelSummary(c.name or c.columns[0], c.bus, magnitude, angle, c.base, c.angle_unit)
+            for c, magnitude, angle in firsts
+        ],
         events,
         recording.questions,
         list(recording.notes.values()) + ["it has magnitudes and no angles"] * (not recording.has_angles),

@@ -70,7 +70,16 @@ def train(
 
     registry = Registry((source if isinstance(source, Study) else source.study).grid.name)
     registry.require_writable()
-    bundle = train_bundle(source, n, seed, buses=tuple(buses) if buses else None, epochs=epochs, regressor=regressor, jobs=jobs, progress=progress)
+    bundle = train_bundle(
+        source,
+        n,
+        seed,
+        buses=tuple(buses) if buses else None,
+        epochs=epochs,
+        regressor=regressor,
+        jobs=jobs,
+        progress=progress,
+    )
     return registry.publish(bundle).card
 
 
@@ -144,9 +153,17 @@ def update(
     registry.require_writable()
     from pmutwin_trainer.updating import DEFAULT_SAMPLES, Recipe, Update
 
-    recipe = Recipe(method, method == "scp" if rehearse is None else rehearse, DEFAULT_SAMPLES if n is None else n, tolerance=tolerance, seed=seed)
+    recipe = Recipe(
+        method,
+        method == "scp" if rehearse is None else rehearse,
+        DEFAULT_SAMPLES if n is None else n,
+        tolerance=tolerance,
+        seed=seed,
+    )
     outcome = Update(bundle, recipe, jobs, progress).to_scenario(chosen)
-    return UpdateResult((registry.publish(outcome.bundle) if outcome.bundle else bundle).card.name, bool(outcome.bundle), outcome.reason)
+    return UpdateResult(
+        (registry.publish(outcome.bundle) if outcome.bundle else bundle).card.name, bool(outcome.bundle), outcome.reason
+    )
 
 
 def models(grid: PathLike | None = None) -> pd.DataFrame:

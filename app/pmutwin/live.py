@@ -77,7 +77,9 @@ class _Rig:
 
             bus.listen_to_events(Topic.EVENTS, report)
 
-    async def add_processor(self, shelf: Shelf, folder: Path, recordings: Sequence[str], **options: Any) -> ProcessorService:
+    async def add_processor(
+        self, shelf: Shelf, folder: Path, recordings: Sequence[str], **options: Any
+    ) -> ProcessorService:
         processor = self.processor = ProcessorService(self.bus, shelf, **options)
         history = History(folder / "history.sqlite")
         self.stack.callback(history.close)
@@ -92,7 +94,9 @@ class _Rig:
         await asyncio.to_thread(shelf.warm_up)
         return processor
 
-    def add_player(self, source: str, speed: Speed, impairments: Impairments, grid_hz: float) -> tuple[Player, ParquetRecorder | None]:
+    def add_player(
+        self, source: str, speed: Speed, impairments: Impairments, grid_hz: float
+    ) -> tuple[Player, ParquetRecorder | None]:
         if speed != "max":
             require_between("The speed", speed, 0.01, 1e6)
         player, recorder = Player(self.bus, source, MAX_SPEED if speed == "max" else speed, impairments, grid_hz), None
@@ -104,11 +108,24 @@ class _Rig:
         return player, recorder
 
     async def add_simulator(
-        self, grid: PathLike, scenario: Scenario | PathLike, source: str | None, speed: Speed, impairments: Impairments, seed: int | None, recordings: dict[str, Path], labelled: bool = True
+        self,
+        grid: PathLike,
+        scenario: Scenario | PathLike,
+        source: str | None,
+        speed: Speed,
+        impairments: Impairments,
+        seed: int | None,
+        recordings: dict[str, Path],
+        labelled: bool = True,
     ) -> Programme:
         whole = load_grid(grid)
         chosen = load_scenario(whole, scenario)
-        player, recorder = self.add_player(source or whole.name, speed, chosen.impairments if impairments.without("seed") == CLEAN else impairments, whole.frequency_hz)
+        player, recorder = self.add_player(
+            source or whole.name,
+            speed,
+            chosen.impairments if impairments.without("seed") == CLEAN else impairments,
+            whole.frequency_hz,
+        )
         player.expect(whole.bus_numbers)
         simulation = Simulation(player, whole, chosen, chosen.seed if seed is None else seed, labelled=labelled)
         if recorder:
@@ -132,7 +149,9 @@ class _Rig:
 
 
 @asynccontextmanager
-async def _rig(kafka: str | None, role: str, outlets: Outlets, default_port: int | None, *, scratch: bool = False) -> AsyncIterator[_Rig]:
+async def _rig(
+    kafka: str | None, role: str, outlets: Outlets, default_port: int | None, *, scratch: bool = False
+) -> AsyncIterator[_Rig]:
     """With `scratch`, the Kafka topics are this run's own, and are deleted after it."""
     async with AsyncExitStack() as stack:
         if kafka:
@@ -140,7 +159,11 @@ async def _rig(kafka: str | None, role: str, outlets: Outlets, default_port: int
             from pmutwin_streams.kafka_bus import KafkaBus
 
             broker = Broker(kafka)
-            broker = dataclasses.replace(broker, prefix=f"{broker.prefix}-demo-{secrets.token_hex(3)}") if scratch else broker
+            broker = (
+                dataclasses.replace(broker, prefix=f"{broker.prefix}-demo-{secrets.token_hex(3)}")
+                if scratch
+                else broker
+            )
             await asyncio.to_thread(broker.create_topics)
             if scratch:
                 stack.callback(broker.delete_topics)
@@ -194,7 +217,13 @@ def demo(
             registry, files = _scratch_registry(rig.stack, grid), _recordings(recordings)
             programme = await rig.add_simulator(whole, "base", None, speed, impairments, seed, files)
             # The twin would see the outage at once. The story is about labels finding it.
-            await rig.add_processor(Shelf([registry]), registry.root, list(files), watch_topology=False, unchecked={whole.name + BULK_SUFFIX})
+            await rig.add_processor(
+                Shelf([registry]),
+                registry.root,
+                list(files),
+                watch_topology=False,
+                unchecked={whole.name + BULK_SUFFIX},
+            )
             rig.tasks.append(TrainerService(rig.bus, registry).run)
             await rig.run(Story(programme, script, whole.frequency_hz).run)
 
@@ -231,7 +260,9 @@ def replay(
             files = _recordings(None)
             if recording:
                 grid_hz = shelf.model(known).card.grid_hz if known else 60.0
-                player, _ = rig.add_player(name or Path(str(source)).stem, "max" if recording.live else speed, impairments, grid_hz)
+                player, _ = rig.add_player(
+                    name or Path(str(source)).stem, "max" if recording.live else speed, impairments, grid_hz
+                )
                 player.expect(recording.buses)
                 programme, rate_hz = Programme(player, None, files, recording), recording.frame_rate_hz
             else:
@@ -244,14 +275,18 @@ def replay(
                 from pmutwin_streams.pmu_server import PmuServer
 
                 server = PmuServer(player.buses, rate_hz, grid_hz)
-                log.info("Waiting for a C37.118 client on %s:%d.", outlets.host, await server.open(outlets.host, c37118))
+                log.info(
+                    "Waiting for a C37.118 client on %s:%d.", outlets.host, await server.open(outlets.host, c37118)
+                )
                 rig.stack.push_async_callback(server.close)
                 player.taps.append(server.send)
 
             async def main() -> None:
                 if server:
                     await server.started.wait()
-                await programme.play_own(loop=loop) if recording else await programme.play_faults(None if loop else events or 20)
+                await programme.play_own(loop=loop) if recording else await programme.play_faults(
+                    None if loop else events or 20
+                )
                 if outlets.browser and not kafka:
                     log.info("The replay has ended. The page stays open until Ctrl-C.")
                     await rig.processor.finish() if rig.processor else None
@@ -288,7 +323,9 @@ def serve(
     async def program() -> None:
         async with _rig(kafka, role, outlets, SERVICE_PORTS[role]) as rig:
             if role == "simulator":
-                programme = await rig.add_simulator(grid or "ieee39", scenario, source, speed, CLEAN, seed, _recordings(recordings), labels)
+                programme = await rig.add_simulator(
+                    grid or "ieee39", scenario, source, speed, CLEAN, seed, _recordings(recordings), labels
+                )
                 await rig.run(lambda: programme.play_faults(events))
             elif role == "trainer":
                 registry = Registry(grid_name(grid or "ieee39"))
@@ -296,7 +333,12 @@ def serve(
                 registry.require_writable()
                 await rig.run(TrainerService(rig.bus, registry, update_samples).run)
             else:
-                await rig.add_processor(Shelf.of(grid_name(grid) if grid else None, twin=twin), home(), list(_recordings(recordings)), level=drift_level)
+                await rig.add_processor(
+                    Shelf.of(grid_name(grid) if grid else None, twin=twin),
+                    home(),
+                    list(_recordings(recordings)),
+                    level=drift_level,
+                )
                 await rig.run(asyncio.Event().wait)
 
     run(program())
@@ -319,7 +361,9 @@ def inject(
     """
     impairments = (msgspec.structs.asdict(CLEAN) if clear else {}) | (impairments or {})
     amend(CLEAN, impairments)
-    described = read_scenario_file(Path(scenario)) if scenario and Path(scenario).is_file() else scenario and str(scenario)
+    described = (
+        read_scenario_file(Path(scenario)) if scenario and Path(scenario).is_file() else scenario and str(scenario)
+    )
     control = Control(source=source, impairments=impairments or None, fault=fault, scenario=described)
     if control == Control(source=source):
         raise PmutwinError("There is nothing to inject. Give --snr, another impairment, a fault or a scenario.")

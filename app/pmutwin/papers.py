@@ -10,7 +10,15 @@ from pmutwin_core.progress import Progress, silent
 _STUDIES = {"scp-drsn": "drsn_study", "cct": "cct_study"}
 
 
-def reproduce(paper: str, folder: Path | str = "report", *, quick: bool = False, seed: int = 0, jobs: int | None = None, progress: Progress = silent) -> Path:
+def reproduce(
+    paper: str,
+    folder: Path | str = "report",
+    *,
+    quick: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Path:
     """Writes the report and a CSV file for each of its tables, and returns the report's path."""
     if paper not in _STUDIES:
         raise PmutwinError(f"There is no study {paper!r}. Choose {' or '.join(_STUDIES)}.")

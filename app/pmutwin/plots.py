@@ -39,7 +39,9 @@ def _draw_frames(axes: Sequence[Any], block: FrameBlock, origin_ns: int) -> None
     time_s = (block.time_ns - origin_ns) / NS
     steps = np.diff(time_s, prepend=time_s[0])
     time_s = np.where(steps > max(0.5, 20 * np.median(steps)), np.nan, time_s)
-    for panel, values, label in zip(axes, (block.vm_pu, _angles_deg(block)), ("Voltage (pu)", "Voltage angle (°)"), strict=False):
+    for panel, values, label in zip(
+        axes, (block.vm_pu, _angles_deg(block)), ("Voltage (pu)", "Voltage angle (°)"), strict=False
+    ):
         panel.plot(time_s, values, linewidth=0.7)
         panel.set_ylabel(label)
 
@@ -51,10 +53,15 @@ def _shade(axes: Sequence[Any], start_s: float, end_s: float, label: str | None,
 
 def simulation(result: Simulated) -> Figure:
     figure, axes = new_figure(2, height=6.5, share_x=True)
-    time_s, rotor_deg = result.frames.time_ns / NS, result.rotor_deg - np.nanmedian(result.rotor_deg, axis=1, keepdims=True)
+    time_s, rotor_deg = (
+        result.frames.time_ns / NS,
+        result.rotor_deg - np.nanmedian(result.rotor_deg, axis=1, keepdims=True),
+    )
     lines = axes[0].plot(time_s, rotor_deg, linewidth=1)
     if len(lines) <= 10:
-        axes[0].legend(lines, result.machine_buses, title="Bus", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        axes[0].legend(
+            lines, result.machine_buses, title="Bus", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
+        )
     if not result.stable:
         axes[0].set_ylim(-400, 400)
     outcome = {True: "stable", False: "unstable", None: result.status}[result.stable]
@@ -70,7 +77,10 @@ def ranking(table: Any) -> Figure:
     shown = table.head(_RANKED)
     figure, (axes,) = new_figure(height=1.2 + 0.24 * len(shown))
     bars = axes.barh([plain(name) for name in shown.contingency], 1000 * shown.cct_s.fillna(0))
-    labels = [f"{1000 * cct_s:.0f}" if state == "ok" else state.replace("_", " ") for cct_s, state in zip(shown.cct_s, shown.status, strict=True)]
+    labels = [
+        f"{1000 * cct_s:.0f}" if state == "ok" else state.replace("_", " ")
+        for cct_s, state in zip(shown.cct_s, shown.status, strict=True)
+    ]
     axes.bar_label(bars, labels, padding=3)
     axes.invert_yaxis()
     axes.margins(y=0.01)
@@ -90,7 +100,9 @@ def recording(block: FrameBlock, origin_ns: int, found: Inspection) -> Figure:
     return figure
 
 
-def event(block: FrameBlock, predicted: FrameBlock | None, fault_ns: int, duration_s: float | None, decided_ns: int) -> Figure:
+def event(
+    block: FrameBlock, predicted: FrameBlock | None, fault_ns: int, duration_s: float | None, decided_ns: int
+) -> Figure:
     figure, axes = new_figure(2, height=5.5, share_x=True)
     _draw_frames(axes, block, fault_ns)
     closed_s = (decided_ns - fault_ns) / NS
@@ -101,7 +113,9 @@ def event(block: FrameBlock, predicted: FrameBlock | None, fault_ns: int, durati
         predicted = predicted[predicted.time_ns <= block.time_ns[-1]].select(block.buses)
         chosen = np.argsort(np.nan_to_num(abs(predicted.vm_pu - block.vm_pu[0]).sum(axis=0)))[-_PREDICTED_BUSES:]
         for panel, values in zip(axes, (predicted.vm_pu, _angles_deg(predicted)), strict=True):
-            panel.plot((predicted.time_ns - fault_ns) / NS, values[:, chosen], "k--", linewidth=1.1)[0].set_label("the twin's prediction")
+            panel.plot((predicted.time_ns - fault_ns) / NS, values[:, chosen], "k--", linewidth=1.1)[0].set_label(
+                "the twin's prediction"
+            )
     axes[0].legend(loc="lower right")
     axes[1].set_xlabel("Time from the fault (s)")
     return figure
@@ -111,11 +125,16 @@ def noise_sweep(results: Sequence[Scores]) -> Figure:
     figure, (axes,) = new_figure(height=4)
     levels = ["clean" if each.snr_db is None else f"{each.snr_db:g} dB" for each in results]
     kinds = {"misjudged": [1 - each.accuracy for each in results]}
-    kinds |= {name.replace("_", " "): [getattr(each, name) or 0 for each in results] for name in ("uncertain", "cannot_assess", "unstable_called_stable")}
+    kinds |= {
+        name.replace("_", " "): [getattr(each, name) or 0 for each in results]
+        for name in ("uncertain", "cannot_assess", "unstable_called_stable")
+    }
     for (name, values), marker in zip(kinds.items(), "osx^", strict=True):
         axes.plot(levels, 100 * np.array(values), marker=marker, label=name, clip_on=False)
     axes.set_yscale("symlog", linthresh=0.1)
     axes.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
-    axes.set(ylabel="Share of events (%)", title=plain(f"{results[0].model} on {results[0].events:,} faults"), ylim=(0, 100))
+    axes.set(
+        ylabel="Share of events (%)", title=plain(f"{results[0].model} on {results[0].events:,} faults"), ylim=(0, 100)
+    )
     axes.legend()
     return figure

@@ -59,14 +59,28 @@ def _sections(findings: Findings) -> list[Section]:
     }
     sections = [Section(recording.name, table=pd.DataFrame(facts.items(), columns=["Input", ""]))]
     for name, verdict in findings.verdicts.items():
-        row = wording.verdict_cells(verdict) | {"SNR": "clean" if verdict.snr_db is None else f"{verdict.snr_db:.0f} dB"}
+        row = wording.verdict_cells(verdict) | {
+            "SNR": "clean" if verdict.snr_db is None else f"{verdict.snr_db:.0f} dB"
+        }
         row |= {"Lost channels": str(verdict.lost_channels), "Model": verdict.model or "none"}
-        section = Section(f"{wording.ANSWERS[verdict.verdict]} at {verdict.fault_s:.3f} s", wording.explanation(verdict), pd.DataFrame([row]))
+        section = Section(
+            f"{wording.ANSWERS[verdict.verdict]} at {verdict.fault_s:.3f} s",
+            wording.explanation(verdict),
+            pd.DataFrame([row]),
+        )
         first, blocks = findings.shown.get(name, (verdict, []))
         if blocks:
             twin, block = getattr(verdict, "twin", None), FrameBlock.join(blocks)
             closed_ns = findings.closed_ns[name]
-            section.figures.append(plots.event(block, findings.predicted.get(name) if twin and twin.matched else None, first.fault_ns, wording.lasted_s(first), closed_ns))
+            section.figures.append(
+                plots.event(
+                    block,
+                    findings.predicted.get(name) if twin and twin.matched else None,
+                    first.fault_ns,
+                    wording.lasted_s(first),
+                    closed_ns,
+                )
+            )
         sections.append(section)
     return sections
 
@@ -74,4 +88,7 @@ def _sections(findings: Findings) -> list[Section]:
 def write_assessment_report(path: Path, examined: list[Findings], snr_db: float | None) -> None:
     noise = "" if snr_db is None else f" Noise was added at {snr_db:g} dB."
     text = f"Made by pmutwin {version('pmutwin')}, a study and training tool, and not a protection device.{noise}"
-    write_report(path, Document("Stability assessment", text, [section for findings in examined for section in _sections(findings)]))
+    write_report(
+        path,
+        Document("Stability assessment", text, [section for findings in examined for section in _sections(findings)]),
+    )

@@ -68,7 +68,9 @@ class Simulated:
         plots.save(plots.simulation(self), Path(path))
 
 
-def _operate(grid: GridLike, scenario: ScenarioLike, classical: bool, *levels: float) -> tuple[PowerFlow, OperatingPoint, Scenario]:
+def _operate(
+    grid: GridLike, scenario: ScenarioLike, classical: bool, *levels: float
+) -> tuple[PowerFlow, OperatingPoint, Scenario]:
     whole = load_grid(grid)
     chosen = load_scenario(whole, scenario)
     left = whole.without(chosen.lines_out, chosen.units_out)
@@ -76,7 +78,9 @@ def _operate(grid: GridLike, scenario: ScenarioLike, classical: bool, *levels: f
     return flow, flow.solve(flow.schedule(*levels, unit_factors=chosen.unit_factors(left))), chosen
 
 
-def _named(fault_bus: int | Sequence[int] | None, trip: str | Sequence[str] | None, faults: Sequence[Fault]) -> Contingency | None:
+def _named(
+    fault_bus: int | Sequence[int] | None, trip: str | Sequence[str] | None, faults: Sequence[Fault]
+) -> Contingency | None:
     buses = () if fault_bus is None else np.atleast_1d(fault_bus).tolist()
     trips = (trip,) if isinstance(trip, str) else tuple(trip or ())
     return Contingency((*map(Fault, buses), *faults), trips) if buses or trips or faults else None
@@ -113,13 +117,21 @@ def simulate(
     recorder = Recorder(rate_hz, 1.0, horizon_s, pmu_class)
     require_between("Frames times buses", (duration_s + horizon_s) * rate_hz * len(left.buses), 0, _MOST_VALUES)
     examples = (each for each in line_end_contingencies(left) if not left.islands_machines(each.opened(left)))
-    contingency = _named(fault_bus, trip, faults) or (Contingency.at_bus(16, "16-17") if left.name == "ieee39" else next(examples, Contingency.at_bus(left.buses[0].number)))
+    contingency = _named(fault_bus, trip, faults) or (
+        Contingency.at_bus(16, "16-17")
+        if left.name == "ieee39"
+        else next(examples, Contingency.at_bus(left.buses[0].number))
+    )
     duration_s, phase = duration_s if contingency.faults else 0.0, random.uniform(0.05, 0.95, 1)
-    (frames,), traces = recorder.record(left, choose_engine(flow, [contingency], engine), Trials.at(point, [0], duration_s), phase, horizon_s)
+    (frames,), traces = recorder.record(
+        left, choose_engine(flow, [contingency], engine), Trials.at(point, [0], duration_s), phase, horizon_s
+    )
     if snr_db is not None:
         frames = FrameBlock(frames.buses, frames.time_ns, *add_noise(frames.vm_pu, frames.va_rad, snr_db, random))
     spread_deg, fault_s = float(traces.spread_deg[0]), float(recorder.onset_s(phase)[0])
-    outcome = "islanded" if left.islands_machines(contingency.opened(left)) else "failed" if math.isnan(spread_deg) else "ok"
+    outcome = (
+        "islanded" if left.islands_machines(contingency.opened(left)) else "failed" if math.isnan(spread_deg) else "ok"
+    )
     return Simulated(
         str(contingency),
         outcome,
@@ -133,8 +145,12 @@ def simulate(
     )
 
 
-def _search(flow: PowerFlow, point: OperatingPoint, search: Search, engine: str, contingencies: list[Contingency]) -> np.ndarray:
-    return critical_times(choose_engine(flow, contingencies, engine), Trials.at(point, np.arange(len(contingencies)), 0.0), search)
+def _search(
+    flow: PowerFlow, point: OperatingPoint, search: Search, engine: str, contingencies: list[Contingency]
+) -> np.ndarray:
+    return critical_times(
+        choose_engine(flow, contingencies, engine), Trials.at(point, np.arange(len(contingencies)), 0.0), search
+    )
 
 
 def cct(
@@ -168,7 +184,9 @@ def cct(
         listed = [Contingency((Fault(bus),), named.trips) for bus in left.branch(named.trips[0]).ends]
     else:
         listed = [named] if named else list(chosen.contingencies) or line_end_contingencies(left)
-    islanding = {trips: left.islands_machines([left.branch(name) for name in trips]) for trips in {each.trips for each in listed}}
+    islanding = {
+        trips: left.islands_machines([left.branch(name) for name in trips]) for trips in {each.trips for each in listed}
+    }
     joined = [each for each in listed if not islanding[each.trips]]
     engine = engine_name(left, engine)
     size = 1 if engine == "andes" else 96
@@ -177,7 +195,9 @@ def cct(
     for times in ordered_map(work, pieces, jobs, scheduler, processes=engine == "andes" and len(pieces) > 1):
         found += times.tolist()
         progress("Searching", len(found), len(joined))
-    results: dict[Contingency, Any] = dict(zip(joined, zip(found, status(np.array(found)).tolist(), strict=True), strict=True))
+    results: dict[Contingency, Any] = dict(
+        zip(joined, zip(found, status(np.array(found)).tolist(), strict=True), strict=True)
+    )
     rows = [(each.fault_bus, each.trip, *results.get(each, (np.nan, "islanded")), str(each)) for each in listed]
     rows.sort(key=lambda row: (_RANK.index(row[3]), np.nan_to_num(row[2])))
     table = pd.DataFrame(rows, columns=["fault_bus", "trip", "cct_s", "status", "contingency"])
@@ -202,7 +222,9 @@ def dataset(
     whole = load_grid(grid)
     chosen = load_scenario(whole, scenario)
     seed = chosen.seed if seed is None else seed
-    return write_dataset(Study(whole, chosen), Path(path), n, seed, cct=cct, jobs=jobs, scheduler=scheduler, progress=progress)
+    return write_dataset(
+        Study(whole, chosen), Path(path), n, seed, cct=cct, jobs=jobs, scheduler=scheduler, progress=progress
+    )
 
 
 def read_dataset(path: Path | str, *, snr_db: float | None = None, seed: int = 0) -> tuple[np.ndarray, pd.DataFrame]:

@@ -2,7 +2,12 @@
 
 from typing import Any
 
-ANSWERS = {"stable": "✓ Stable", "unstable": "✕ Unstable", "uncertain": "? Uncertain", "cannot_assess": "– Cannot assess"}
+ANSWERS = {
+    "stable": "✓ Stable",
+    "unstable": "✕ Unstable",
+    "uncertain": "? Uncertain",
+    "cannot_assess": "– Cannot assess",
+}
 _LONGEST_ESTIMATE_S = 0.64
 
 
@@ -34,10 +39,16 @@ def explanation(verdict: Any) -> str:
     if verdict.verdict != verdict.first_verdict:
         parts.append(f"The first verdict was {verdict.first_verdict}.")
     if twin and twin.matched:
-        parts.append(f"The twin found a fault at {twin.fault}, {f'cleared by opening {twin.trip}' if twin.trip else 'with no trip'}.")
+        parts.append(
+            f"The twin found a fault at {twin.fault}, {f'cleared by opening {twin.trip}' if twin.trip else 'with no trip'}."
+        )
         if twin.separating:
             buses = ", ".join(map(str, twin.separating))
-            who = f"machines at buses {buses} separate" if len(twin.separating) > 1 else f"machine at bus {buses} separates"
+            who = (
+                f"machines at buses {buses} separate"
+                if len(twin.separating) > 1
+                else f"machine at bus {buses} separates"
+            )
             parts.append(f"The {who} after {twin.separates_s:.2f} s.")
     if verdict.reason and verdict.reason != "re-simulated by the twin":
         parts.append(f"{verdict.reason[0].upper()}{verdict.reason[1:]}.")

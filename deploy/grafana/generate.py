@@ -8,7 +8,6 @@ from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometh
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models.dashboard import DataSourceRef, DynamicConfigValue, VariableRefresh
-
 from pmutwin_streams.dashboards import DASHBOARDS, Panel
 
 FOLDER = Path(__file__).parent / "dashboards"
@@ -19,20 +18,41 @@ _MARK_COLOURS = {"fault": "red", "window": "blue"}
 def _panel(panel: Panel) -> Any:
     is_waveform = panel.queries[0].how == "waveform"
     if panel.kind == "lines":
-        built = timeseries.Panel().legend(common.VizLegendOptions().show_legend(not is_waveform)).show_points(kinds.VisibilityMode.NEVER)
+        built = (
+            timeseries.Panel()
+            .legend(common.VizLegendOptions().show_legend(not is_waveform))
+            .show_points(kinds.VisibilityMode.NEVER)
+        )
     else:
         built = bargauge.Panel().orientation(kinds.VizOrientation.HORIZONTAL) if panel.kind == "bars" else stat.Panel()
-        built = built.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).color_scheme(dashboard.FieldColor().mode("palette-classic"))
+        built = built.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).color_scheme(
+            dashboard.FieldColor().mode("palette-classic")
+        )
     built = built.title(panel.title).unit(panel.unit).datasource(SOURCE).height(9).span(12)
     # A fixed number of points gives the 10 ms step on any screen. The rest is scraped once a second.
     built = built.max_data_points(2000) if is_waveform else built.interval("1s")
     for letter, query in zip("ABCD", panel.queries, strict=False):
-        target = prometheus.Dataquery().expr(query.promql()).ref_id(letter).legend_format(f"{{{{{query.by}}}}}" if query.by else query.legend)
+        target = (
+            prometheus.Dataquery()
+            .expr(query.promql())
+            .ref_id(letter)
+            .legend_format(f"{{{{{query.by}}}}}" if query.by else query.legend)
+        )
         built = built.with_target(target.range() if panel.kind == "lines" else target.instant())
     for part, colour in _MARK_COLOURS.items() if is_waveform else ():
         # The marks are 1 while they last, and are drawn as bands on a hidden axis of their own.
-        style = {"color": {"mode": "fixed", "fixedColor": colour}, "custom.fillOpacity": 25, "custom.lineWidth": 0, "custom.axisPlacement": "hidden", "unit": "bool", "min": 0, "max": 1}
-        built = built.override_by_name(part, [DynamicConfigValue(id_val=key, value=value) for key, value in style.items()])
+        style = {
+            "color": {"mode": "fixed", "fixedColor": colour},
+            "custom.fillOpacity": 25,
+            "custom.lineWidth": 0,
+            "custom.axisPlacement": "hidden",
+            "unit": "bool",
+            "min": 0,
+            "max": 1,
+        }
+        built = built.override_by_name(
+            part, [DynamicConfigValue(id_val=key, value=value) for key, value in style.items()]
+        )
     return built
 
 
@@ -45,7 +65,9 @@ def dashboards() -> dict[str, str]:
         board = board.time("now-20s" if is_live else "now-30m", "now").refresh("1s" if is_live else "5s")
         board = board.link(dashboard.DashboardLink("pmutwin").type("dashboards").tags(["pmutwin"]))
         if is_live:
-            variable = dashboard.QueryVariable("source").datasource(SOURCE).query("label_values(pmutwin_voltage_pu, source)")
+            variable = (
+                dashboard.QueryVariable("source").datasource(SOURCE).query("label_values(pmutwin_voltage_pu, source)")
+            )
             board = board.with_variable(variable.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED))
         for panel in panels:
             board = board.with_panel(_panel(panel))

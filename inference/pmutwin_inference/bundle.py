@@ -15,7 +15,13 @@ from pmutwin_core.errors import PmutwinError
 FORMAT_VERSION = 1
 MAX_BYTES = 200_000_000
 NETWORKS = ("classifier", "cct", "screen", "swing")
-_FILES = {*(f"{name}.onnx" for name in NETWORKS), "grid.json", "scaler.safetensors", "weights.safetensors", "gamma.safetensors"}
+_FILES = {
+    *(f"{name}.onnx" for name in NETWORKS),
+    "grid.json",
+    "scaler.safetensors",
+    "weights.safetensors",
+    "gamma.safetensors",
+}
 
 
 class BadBundle(PmutwinError):

@@ -119,12 +119,16 @@ class Detector:
         count = max(window_frames(NS / period, self._grid_hz), 2)
         first = max(trigger.row - 4, 0)
         last = int(np.searchsorted(time_ns, time_ns[trigger.row] + int(LONGEST_FAULT_S * NS)))
-        found = edges.find_edges(frames.vm_pu[first : last + 1], trigger.row - first, trigger.drop_pu, trigger.noise_pu, count)
+        found = edges.find_edges(
+            frames.vm_pu[first : last + 1], trigger.row - first, trigger.drop_pu, trigger.noise_pu, count
+        )
         onset, cleared = first + found[0], first + found[1]
         if found[1] < 0:
             if last == len(frames):
                 return None
-            problem: str | None = f"the voltage did not recover within {LONGEST_FAULT_S} s: a fault that was not cleared, or a trip with no fault"
+            problem: str | None = (
+                f"the voltage did not recover within {LONGEST_FAULT_S} s: a fault that was not cleared, or a trip with no fault"
+            )
             cleared = end = last + 1
             decided, self._earliest = last, last
         else:
@@ -145,7 +149,9 @@ def _disturbance(
     depth_pu = float(np.fmax.reduce((frames.vm_pu[trigger.row] + trigger.drop_pu - during.vm_pu).ravel()))
     step_pu = float(np.fmax.reduce(frames.vm_pu[onset - 1] - frames.vm_pu[onset]))
     parts = frames[trigger.quiet], during, frames[cleared:end], frames[cleared : decided + 1]
-    return Disturbance(*parts, trigger.period_ns, trigger.noise_pu, depth_pu, step_pu, int(frames.time_ns[decided]), problem)
+    return Disturbance(
+        *parts, trigger.period_ns, trigger.noise_pu, depth_pu, step_pu, int(frames.time_ns[decided]), problem
+    )
 
 
 def _problem(frames: FrameBlock, trigger: _Trigger, onset: int, window: slice, count: int) -> str | None:

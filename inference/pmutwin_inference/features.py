@@ -70,7 +70,10 @@ class Scaler:
     def fit(summaries: Summaries) -> Scaler:
         """Fits on the cleanest of these events."""
         noise = summaries.scalar("vm_noise") + summaries.scalar("lost_share") + abs(summaries.scalar("smear")) / 10
-        clean = summaries[(noise <= np.quantile(noise, 0.3)) & (summaries.scalar("lost_share") == summaries.scalar("lost_share").min())]
+        clean = summaries[
+            (noise <= np.quantile(noise, 0.3))
+            & (summaries.scalar("lost_share") == summaries.scalar("lost_share").min())
+        ]
         buses, arrays = summaries.depth.shape[1], {}
         reference = np.repeat([0, buses**-0.5], buses)
         for name, values in _groups(clean).items():
@@ -103,11 +106,29 @@ class Scaler:
         """(events, Columns.total) float32."""
         duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear, _ = summaries.scalars.T
         noise = np.maximum(vm_noise, _ANGLE_WEIGHT * va_noise) ** 2
-        shares = {"before": noise / quiet_frames, "level": noise / frames, "motion": 2 * noise / frames, "depth": noise / 4}
+        shares = {
+            "before": noise / quiet_frames,
+            "level": noise / frames,
+            "motion": 2 * noise / frames,
+            "depth": noise / 4,
+        }
         white = {name: self._whiten(name, values, shares[name]) for name, values in _groups(summaries).items()}
         quiet = [np.log10(vm_noise + 1e-3) + 2, np.log10(va_noise + 1e-3) + 2, 10 * lost]
-        event = [(duration - 0.25) * 10, np.log(duration + 0.05) * 2 + 2.5, 100 * period - 1, frames / 4 - 2, np.clip(5 * smear, -3, 3)]
-        parts = white["before"], np.transpose(quiet), white["level"], np.transpose(event), white["motion"], white["depth"]
+        event = [
+            (duration - 0.25) * 10,
+            np.log(duration + 0.05) * 2 + 2.5,
+            100 * period - 1,
+            frames / 4 - 2,
+            np.clip(5 * smear, -3, 3),
+        ]
+        parts = (
+            white["before"],
+            np.transpose(quiet),
+            white["level"],
+            np.transpose(event),
+            white["motion"],
+            white["depth"],
+        )
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def strangeness(self, summaries: Summaries) -> str | None:

@@ -22,7 +22,9 @@ class FollowUp:
     def feed(self, frames: FrameBlock) -> Revision | None:
         if self._strides >= HORIZON_STRIDES:
             return None
-        self._frames.append(frames[: np.searchsorted(frames.time_ns, self._start_ns + (HORIZON_STRIDES + 6) * STRIDE_NS)])
+        self._frames.append(
+            frames[: np.searchsorted(frames.time_ns, self._start_ns + (HORIZON_STRIDES + 6) * STRIDE_NS)]
+        )
         if frames.time_ns[-1] - self._start_ns < (self._strides + 0.99) * STRIDE_NS:
             return None
         self._frames = [FrameBlock.join(self._frames)]
@@ -36,5 +38,11 @@ class FollowUp:
         unstable = logits > (_SURELY_UNSTABLE if first == "stable" else _UNSTABLE)
         for k in np.flatnonzero(stable | unstable | (last & (first == "uncertain") & np.isfinite(logits))):
             reason = f"seen in {(time_ns[k] - self._start_ns) / NS:.1f} s of swings"
-            return revise(self._verdict, "unstable" if logits[k] > 0 else "stable", "frames", decided_ns=int(time_ns[k]), reason=reason)
+            return revise(
+                self._verdict,
+                "unstable" if logits[k] > 0 else "stable",
+                "frames",
+                decided_ns=int(time_ns[k]),
+                reason=reason,
+            )
         return None

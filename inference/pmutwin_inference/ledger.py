@@ -104,7 +104,9 @@ class Ledger:
     def add_label(self, label: Label) -> list[Event]:
         slot = label.fault_ns // _MATCH_NS
         nearby = (self._entries.get((label.source, slot + near)) for near in (0, -1, 1))
-        entry = next((each for each in nearby if each and abs(each.verdict.fault_ns - label.fault_ns) <= _MATCH_NS), None)
+        entry = next(
+            (each for each in nearby if each and abs(each.verdict.fault_ns - label.fault_ns) <= _MATCH_NS), None
+        )
         if entry:
             return [] if entry.labelled else self._score(entry, label)
         if (label.source, slot) not in self._unmatched:
@@ -122,22 +124,34 @@ class Ledger:
 
     def _expire(self, source: str) -> list[Event]:
         first_ns, last_ns = self._spans.get(source, (0, 0))
-        passed = [key for key, label in self._early.items() if key[0] == source and label.fault_ns + _DECIDED_NS < last_ns]
+        passed = [
+            key for key, label in self._early.items() if key[0] == source and label.fault_ns + _DECIDED_NS < last_ns
+        ]
         events: list[Event] = []
         for key in passed:
             label = self._early.pop(key)
             _keep(self._unmatched, key, None, KEPT_VERDICTS)
             watched = label.fault_ns > first_ns
-            events.append(msgspec.structs.replace(label, event=f"{source}@{label.fault_ns // 10**6}", correct=False if watched else None))
+            events.append(
+                msgspec.structs.replace(
+                    label, event=f"{source}@{label.fault_ns // 10**6}", correct=False if watched else None
+                )
+            )
         return events
 
     def _report_quality(self, verdict: Verdict) -> list[Event]:
         problem = _bad_data(verdict)
         was_bad = self._bad_sources.get(verdict.source, False)
         _keep(self._bad_sources, verdict.source, bool(problem), KEPT_VERDICTS)
-        if not problem or was_bad or verdict.p_unstable is None and not verdict.lost_channels:
+        if not problem or was_bad or (verdict.p_unstable is None and not verdict.lost_channels):
             return []
-        return [Notice(text=f"Bad data from {verdict.source}: {problem}. It does not count towards drift.", kind="bad_data", source=verdict.source)]
+        return [
+            Notice(
+                text=f"Bad data from {verdict.source}: {problem}. It does not count towards drift.",
+                kind="bad_data",
+                source=verdict.source,
+            )
+        ]
 
     def _score(self, entry: _Entry, label: Label) -> list[Event]:
         verdict, entry.labelled = entry.verdict, True
@@ -145,7 +159,11 @@ class Ledger:
         model = verdict.model or ""
         rolling = _keep(self._rolling, model, self._rolling.get(model, deque(maxlen=ROLLING_EVENTS)), _KEPT_WATCHES)
         rolling.append(correct)
-        events: list[Event] = [msgspec.structs.replace(label, event=verdict.event, correct=correct, accuracy=sum(rolling) / len(rolling), snr_db=verdict.snr_db)]
+        events: list[Event] = [
+            msgspec.structs.replace(
+                label, event=verdict.event, correct=correct, accuracy=sum(rolling) / len(rolling), snr_db=verdict.snr_db
+            )
+        ]
         summary, entry.summary = entry.summary, None
         if summary is None or _bad_data(verdict):
             return events
@@ -164,26 +182,39 @@ class Ledger:
     def _watch(self, model: str, scenario: dict[str, Any] | None, summary: Summaries) -> _Watch:
         key = model, msgspec.json.encode(scenario, order="sorted")
         most = _WINDOW_BYTES // sum(values.nbytes for values in summary.arrays().values())
-        return _keep(self._watches, key, self._watches.get(key) or _Watch(DriftTest(self.level), deque(maxlen=most)), _KEPT_WATCHES)
+        return _keep(
+            self._watches,
+            key,
+            self._watches.get(key) or _Watch(DriftTest(self.level), deque(maxlen=most)),
+            _KEPT_WATCHES,
+        )
 
 
 def _bad_data(verdict: Verdict) -> str | None:
     if verdict.snr_db is not None and verdict.snr_db < GOOD_SNR_DB:
         return f"noise at {verdict.snr_db:.0f} dB"
-    return f"{verdict.lost_channels} dead or frozen channel{'s' * (verdict.lost_channels > 1)}" if verdict.first_verdict == "cannot_assess" and verdict.lost_channels else None
+    return (
+        f"{verdict.lost_channels} dead or frozen channel{'s' * (verdict.lost_channels > 1)}"
+        if verdict.first_verdict == "cannot_assess" and verdict.lost_channels
+        else None
+    )
 
 
 def _windows(watch: _Watch) -> bytes:
     summaries, labels = zip(*watch.windows, strict=True)
     cct_s = np.array([label.cct_s for label in labels], float)
-    return LabelledWindows(Summaries.join(list(summaries)), np.array([not label.stable for label in labels]), cct_s).to_bytes()
+    return LabelledWindows(
+        Summaries.join(list(summaries)), np.array([not label.stable for label in labels]), cct_s
+    ).to_bytes()
 
 
 def drift_id(model: str, cause: str) -> str:
     return hashlib.sha256(f"{model} {cause}".encode()).hexdigest()[:16]
 
 
-def _drift_event(verdict: Verdict, reason: str, scenario: dict[str, Any] | None, test: DriftTest, windows: bytes) -> Drift:
+def _drift_event(
+    verdict: Verdict, reason: str, scenario: dict[str, Any] | None, test: DriftTest, windows: bytes
+) -> Drift:
     return Drift(
         id=drift_id(verdict.model or "", verdict.event),
         model=verdict.model or "",

@@ -84,7 +84,9 @@ class Processor:
         if not self.model or block.buses == self.model.card.buses:
             return block
         card = self.model.card
-        if not set(block.buses) <= set(card.grid_buses) or 2 * len(set(block.buses) & set(card.buses)) < len(card.buses):
+        if not set(block.buses) <= set(card.grid_buses) or 2 * len(set(block.buses) & set(card.buses)) < len(
+            card.buses
+        ):
             return block
         return block.select(card.buses)
 
@@ -160,7 +162,15 @@ class Processor:
         cct_s = model.screen(summary)[0]
         order = np.argsort(cct_s, kind="stable")
         names, rounded = [model.card.contingencies[k] for k in order], cct_s[order].astype(float).round(4).tolist()
-        return [Ranking(source=self.source, time_ns=int(run.time_ns[-1]), model=model.card.name, contingencies=names, cct_s=rounded)]
+        return [
+            Ranking(
+                source=self.source,
+                time_ns=int(run.time_ns[-1]),
+                model=model.card.name,
+                contingencies=names,
+                cct_s=rounded,
+            )
+        ]
 
 
 def warm_up(model: Model | None) -> None:

@@ -9,7 +9,17 @@ from pmutwin_inference.detector import Disturbance
 from pmutwin_inference.edges import compiled, noise_sigma, swing_pu
 
 INSTANTS = 3
-SCALARS = ("duration_s", "period_s", "vm_noise", "va_noise", "quiet_frames", "window_frames", "lost_share", "smear", "swing_rad")
+SCALARS = (
+    "duration_s",
+    "period_s",
+    "vm_noise",
+    "va_noise",
+    "quiet_frames",
+    "window_frames",
+    "lost_share",
+    "smear",
+    "swing_rad",
+)
 _DEAD_PU = 0.2
 _AT = np.vander([-0.7, 0.0, 0.7], 3)  # where the window is read, from -1 at its start to 1 at its end
 
@@ -95,7 +105,9 @@ def summarise_quiet(frames: FrameBlock) -> Summaries:
     before, va_noise, swing_rad = steady_state(frames)
     before[:, ~(before[0] > _DEAD_PU) | np.isnan(before[1])] = np.nan
     scalars = [0, 0, noise_sigma(frames.vm_pu), va_noise, len(frames), 1, np.isnan(before[0]).mean(), 0, swing_rad]
-    return Summaries(before[None], np.zeros((1, INSTANTS, *before.shape), np.float32), before[:1] * 0, np.float32([scalars]))
+    return Summaries(
+        before[None], np.zeros((1, INSTANTS, *before.shape), np.float32), before[:1] * 0, np.float32([scalars])
+    )
 
 
 def summarise(event: Disturbance, grid_hz: float) -> Summaries:

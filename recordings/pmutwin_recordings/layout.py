@@ -23,7 +23,10 @@ class Layout:
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
-    return [[cell.strip() for cell in next(csv.reader([line[:130_000]], delimiter=separator, skipinitialspace=True), [])] for line in lines]
+    return [
+        [cell.strip() for cell in next(csv.reader([line[:130_000]], delimiter=separator, skipinitialspace=True), [])]
+        for line in lines
+    ]
 
 
 def _is_data(row: list[str]) -> bool:
@@ -60,9 +63,13 @@ def find_layout(path: Path, header: tuple[str, ...]) -> Layout:
         above[-1] = [f"{name} [{unit}]" if unit else name for name, unit in zip(above[-2], above[-1], strict=False)]
     columns = list(header) or [" ".join(name.lstrip("# ").split()) for name in (above[-1] if above else [])]
     if not columns:
-        raise PmutwinError(f'{path.name} has no header. In a --map file, name its {width} columns: header = ["time_s", "vm_1", "va_1", …].')
+        raise PmutwinError(
+            f'{path.name} has no header. In a --map file, name its {width} columns: header = ["time_s", "vm_1", "va_1", …].'
+        )
     if any(columns[width:]) or len(columns) < width - 1:
         raise PmutwinError(f"{path.name} has {len(columns)} column names and {width} values a row. Make them agree.")
     cells = [cell for k in wide if k >= first for cell in rows[k]]
-    commas, points = (sum(bool(re.fullmatch(rf"[-+]?\d*\{mark}\d+([eE][-+]?\d+)?", cell)) for cell in cells) for mark in ",.")
+    commas, points = (
+        sum(bool(re.fullmatch(rf"[-+]?\d*\{mark}\d+([eE][-+]?\d+)?", cell)) for cell in cells) for mark in ",."
+    )
     return Layout(separator, commas > points, [*columns, ""][:width], first + 1, sum(map(len, raw[:first])))

@@ -66,9 +66,13 @@ def read_map(path: Path | None) -> Map:
 def map_text(channels: list[Channel]) -> str:
     def table(channel: Channel) -> str:
         # JSON's strings and numbers are TOML's too.
-        lines = [f"{key} = {msgspec.json.encode(value).decode()}" for key, value in msgspec.to_builtins(channel).items()]
+        lines = [
+            f"{key} = {msgspec.json.encode(value).decode()}" for key, value in msgspec.to_builtins(channel).items()
+        ]
         asked = {"bus": "1", "base": "345.0", **({"angle_unit": '"deg"'} if channel.angle else {})}
-        lines += [f"# {key} = {example}  # fill this in" for key, example in asked.items() if getattr(channel, key) is None]
+        lines += [
+            f"# {key} = {example}  # fill this in" for key, example in asked.items() if getattr(channel, key) is None
+        ]
         return "\n".join(["[[channel]]", *lines])
 
     return "\n\n".join(["# `base` is 1 pu in the file's own unit.", *map(table, channels)]) + "\n"

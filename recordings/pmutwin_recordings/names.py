@@ -35,10 +35,14 @@ def bus_number(name: str) -> int | None:
 def _from_simulator(columns: list[str]) -> list[Channel]:
     for magnitude, angle, unit in _SIMULATORS:
         magnitudes, angles = (
-            {int(match[1]): name for name in columns if (match := re.fullmatch(pattern, name, re.IGNORECASE))} for pattern in (magnitude, angle)
+            {int(match[1]): name for name in columns if (match := re.fullmatch(pattern, name, re.IGNORECASE))}
+            for pattern in (magnitude, angle)
         )
         if magnitudes:
-            return [Channel(name=f"Bus {bus}", bus=bus, magnitude=name, angle=angles.get(bus), angle_unit=unit) for bus, name in magnitudes.items()]
+            return [
+                Channel(name=f"Bus {bus}", bus=bus, magnitude=name, angle=angles.get(bus), angle_unit=unit)
+                for bus, name in magnitudes.items()
+            ]
     return []
 
 
@@ -63,9 +67,15 @@ def find_channels(columns: list[str]) -> list[Channel]:
     for key, roles in groups.items():
         rectangular = {"real", "imaginary"} <= set(roles)
         if "magnitude" in roles or rectangular:
-            used = {role: roles[role] for role in (("magnitude", "angle") if "magnitude" in roles else ("real", "imaginary")) if role in roles}
+            used = {
+                role: roles[role]
+                for role in (("magnitude", "angle") if "magnitude" in roles else ("real", "imaginary"))
+                if role in roles
+            }
             words, bus = set(_words(used.get("angle", ""))), int(key) if key.isdigit() else bus_number(key)
-            unit: AngleUnit | None = "rad" if words & {"rad", "radians"} else "deg" if words & {"deg", "degree", "degrees"} else None
+            unit: AngleUnit | None = (
+                "rad" if words & {"rad", "radians"} else "deg" if words & {"deg", "degree", "degrees"} else None
+            )
             channels.append(Channel(name=next(iter(used.values())), bus=bus, angle_unit=unit, **used))  # type: ignore[arg-type]
     return channels
 

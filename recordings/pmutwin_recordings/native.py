@@ -61,7 +61,9 @@ class ParquetRecorder:
         columns |= {f"vm_{bus} [pu]": block.vm_pu[:, k] for k, bus in enumerate(block.buses)}
         columns |= {f"va_{bus} [rad]": block.va_rad[:, k] for k, bus in enumerate(block.buses)}
         table = pa.table(columns)
-        self._writer = self._writer or pq.ParquetWriter(self._draft, table.schema, use_dictionary=False, write_statistics=False)
+        self._writer = self._writer or pq.ParquetWriter(
+            self._draft, table.schema, use_dictionary=False, write_statistics=False
+        )
         self._writer.write_table(table)
 
     def close(self) -> None:

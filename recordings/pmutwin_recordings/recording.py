@@ -30,7 +30,13 @@ class Recording:
     """
 
     def __init__(self, name: str, table: Table, mapping: Map) -> None:
-        self.name, self.files, self.labels, self.notes, self.live = name, table.files, table.labels, table.notes, table.live
+        self.name, self.files, self.labels, self.notes, self.live = (
+            name,
+            table.files,
+            table.labels,
+            table.notes,
+            table.live,
+        )
         self._table, self.questions = table, list[str]()
         self.channels = self._choose_channels(mapping)
         self.buses = tuple(-1 - k if channel.bus is None else channel.bus for k, channel in enumerate(self.channels))
@@ -49,7 +55,9 @@ class Recording:
         channels = list(mapping.channel) or one_per_bus(table.channels or find_channels(table.columns))
         if not channels:
             some = ", ".join(map(repr, list(dict.fromkeys(table.columns))[:4]))
-            raise PmutwinError(f"{self.name} has no bus voltages that its names show ({some}…). Export bus voltages, or name their columns with --map.")
+            raise PmutwinError(
+                f"{self.name} has no bus voltages that its names show ({some}…). Export bus voltages, or name their columns with --map."
+            )
         if absent := [column for channel in channels for column in channel.columns if column not in table.columns]:
             raise PmutwinError(f"{self.name} has no column {absent[0]!r}, which the map names.")
         numbered = [channel for channel in channels if channel.bus is not None]
@@ -62,12 +70,18 @@ class Recording:
         rising = steps[steps > 0]
         usual_ns = float(np.median(rising)) if len(rising) else np.inf
         if (steps == 0).mean() > 0.55 if len(steps) else False:
-            raise PmutwinError(f"Most times in {self.name} repeat: a spreadsheet may have cut their milliseconds. Give its `rate_hz` in a --map file.")
+            raise PmutwinError(
+                f"Most times in {self.name} repeat: a spreadsheet may have cut their milliseconds. Give its `rate_hz` in a --map file."
+            )
         if usual_ns > NS / 2 and not self._table.rate_hz:
-            raise PmutwinError(f"The rows of {self.name} are {usual_ns / NS:g} s apart. If that is wrong, give `time_unit` or `rate_hz` in a --map file.")
+            raise PmutwinError(
+                f"The rows of {self.name} are {usual_ns / NS:g} s apart. If that is wrong, give `time_unit` or `rate_hz` in a --map file."
+            )
         regular = rising[abs(rising - usual_ns) < 0.35 * usual_ns]
         self.rate_hz = round(NS / float(regular.mean()), 1) if len(regular) else self._table.rate_hz or _RESAMPLED_HZ
-        self.rate_hz = round(self.rate_hz) if abs(self.rate_hz - round(self.rate_hz)) < 0.005 * self.rate_hz else self.rate_hz
+        self.rate_hz = (
+            round(self.rate_hz) if abs(self.rate_hz - round(self.rate_hz)) < 0.005 * self.rate_hz else self.rate_hz
+        )
         # A simulator takes short steps at each switching, and reports far more often than a PMU.
         self._uneven = not self.live and (self.rate_hz > _FASTEST_HZ or bool((rising < 0.3 * usual_ns).any()))
 
@@ -79,7 +93,10 @@ class Recording:
         absent = np.nan if self.has_angles else 0
         for k, channel in enumerate(self.channels):
             if channel.magnitude:
-                magnitudes[k], angles[k] = values[row[channel.magnitude]], values[row[channel.angle]] if channel.angle else absent
+                magnitudes[k], angles[k] = (
+                    values[row[channel.magnitude]],
+                    values[row[channel.angle]] if channel.angle else absent,
+                )
             else:
                 real, imaginary = (values[row[column]] for column in channel.columns)
                 magnitudes[k], angles[k] = np.hypot(real, imaginary), np.arctan2(imaginary, real)
@@ -91,12 +108,16 @@ class Recording:
 
     def _settle_units(self, magnitudes: np.ndarray, angles: np.ndarray, mapping: Map) -> None:
         firsts = [np.flatnonzero(np.isfinite(column))[:_LEVEL_FRAMES] for column in magnitudes.T]
-        levels = np.array([np.median(column[rows]) if len(rows) else 0 for column, rows in zip(magnitudes.T, firsts, strict=True)])
+        levels = np.array(
+            [np.median(column[rows]) if len(rows) else 0 for column, rows in zip(magnitudes.T, firsts, strict=True)]
+        )
         polar = [bool(channel.angle) for channel in self.channels]
         unit = mapping.angle_unit
         if unit is None and any(polar):
             unit = infer_angle_unit(angles.T[polar], bool((magnitudes < 0.5 * levels).any()))
-            if unit is None and all(re.fullmatch(r"va_\d+", channel.angle or "va_0", re.IGNORECASE) for channel in self.channels):
+            if unit is None and all(
+                re.fullmatch(r"va_\d+", channel.angle or "va_0", re.IGNORECASE) for channel in self.channels
+            ):
                 unit = "deg"  # the native form
         self.channels = [
             msgspec.structs.replace(
@@ -106,23 +127,43 @@ class Recording:
             )
             for channel, base in zip(self.channels, infer_bases(levels), strict=True)
         ]
-        if unknown := [channel.columns[0] for channel, level in zip(self.channels, levels, strict=True) if channel.base is None and level]:
-            self.questions.append(f"the base voltage of {unknown[0]!r}" + f" and {len(unknown) - 1} more" * (len(unknown) > 1))
+        if unknown := [
+            channel.columns[0]
+            for channel, level in zip(self.channels, levels, strict=True)
+            if channel.base is None and level
+        ]:
+            self.questions.append(
+                f"the base voltage of {unknown[0]!r}" + f" and {len(unknown) - 1} more" * (len(unknown) > 1)
+            )
         if any(channel.angle and not channel.angle_unit for channel in self.channels):
             self.questions.append("whether the angles are in degrees or radians")
         # Enough to show a recording whose bases are open. A channel near zero takes the scale of the largest.
         shown = np.where(levels > 0.1 * levels.max(), levels, levels.max() or 1)
-        self._per_unit = np.float32([1 / (channel.base or level) for channel, level in zip(self.channels, shown, strict=True)])
-        self._to_rad = np.float32([np.pi / 180 if channel.angle and channel.angle_unit != "rad" else 1 for channel in self.channels])
-        self.first_magnitudes, first_angles = ([float(column[rows[0]]) if len(rows) else None for column, rows in zip(values.T, firsts, strict=True)] for values in (magnitudes, angles * self._to_rad * (180 / np.pi)))
-        self.first_angles_deg = [angle if channel.angle_unit or channel.real else None for channel, angle in zip(self.channels, first_angles, strict=True)]
+        self._per_unit = np.float32(
+            [1 / (channel.base or level) for channel, level in zip(self.channels, shown, strict=True)]
+        )
+        self._to_rad = np.float32(
+            [np.pi / 180 if channel.angle and channel.angle_unit != "rad" else 1 for channel in self.channels]
+        )
+        self.first_magnitudes, first_angles = (
+            [float(column[rows[0]]) if len(rows) else None for column, rows in zip(values.T, firsts, strict=True)]
+            for values in (magnitudes, angles * self._to_rad * (180 / np.pi))
+        )
+        self.first_angles_deg = [
+            angle if channel.angle_unit or channel.real else None
+            for channel, angle in zip(self.channels, first_angles, strict=True)
+        ]
 
     def require_settled(self) -> None:
         """A verdict must not rest on a guessed unit."""
         if not self.has_angles:
-            raise PmutwinError(f"{self.name} has magnitudes and no angles. Export the angles too, or name their columns with --map.")
+            raise PmutwinError(
+                f"{self.name} has magnitudes and no angles. Export the angles too, or name their columns with --map."
+            )
         if self.questions:
-            raise PmutwinError(f"{self.name} does not settle {', nor '.join(self.questions)}. {_ADVICE} in which to say.")
+            raise PmutwinError(
+                f"{self.name} does not settle {', nor '.join(self.questions)}. {_ADVICE} in which to say."
+            )
 
     def rows(self) -> Iterator[FrameBlock]:
         """The file's own rows, as they are."""
@@ -130,7 +171,10 @@ class Recording:
         assert self._first
         for time_ns, values in chain([self._first], reader) if reader else self._table.read(self._columns):
             magnitudes, angles = self._polar(values)
-            vm_pu, va_rad = np.multiply(magnitudes, self._per_unit, order="C"), np.multiply(angles, self._to_rad, order="C")
+            vm_pu, va_rad = (
+                np.multiply(magnitudes, self._per_unit, order="C"),
+                np.multiply(angles, self._to_rad, order="C"),
+            )
             if not np.isfinite(values.sum()) or not np.isfinite(angles[:1]).all():
                 invalid = ~np.isfinite(vm_pu + va_rad)
                 vm_pu[invalid] = va_rad[invalid] = np.nan

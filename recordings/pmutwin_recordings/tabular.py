@@ -23,7 +23,20 @@ from pmutwin_recordings.times import MISSING, Clock, time_columns
 MAX_LONG_ROWS = 30_000_000
 _CHUNK_BYTES, _CHUNK_VALUES = 16_000_000, 2_000_000
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "#value!", "#div/0!")
-_IDENTIFIERS = ("id", "signal", "signalid", "tag", "pointtag", "point", "channel", "name", "measurement", "bus", "pmu", "station")
+_IDENTIFIERS = (
+    "id",
+    "signal",
+    "signalid",
+    "tag",
+    "pointtag",
+    "point",
+    "channel",
+    "name",
+    "measurement",
+    "bus",
+    "pmu",
+    "station",
+)
 _PAIRS = (("magnitudes", "angles"), ("magnitude", "angle"), ("mag", "ang"), ("vm", "va"))
 
 Batches = Callable[[Sequence[str], Sequence[str]], Iterator[pa.Table]]
@@ -57,10 +70,14 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
         timed = frame[text[0]].str.contains(r"^\W*\d|\d:\d") if text else True
         for name in numbers:
             cells = frame[name].str.strip(' "\xa0').str.replace("−", "-")
-            frame[name] = pd.to_numeric(cells.str.replace(",", ".") if layout.decimal_comma else cells, errors="coerce").astype("f4")
+            frame[name] = pd.to_numeric(
+                cells.str.replace(",", ".") if layout.decimal_comma else cells, errors="coerce"
+            ).astype("f4")
             if (bad := cells[frame[name].isna() & timed & ~cells.str.lower().isin(_NOTHING)]).size:
                 where = f" at time {frame[text[0]][bad.index[0]]}" if text else ""
-                raise PmutwinError(f"In {path.name}, {name!r} holds {bad.iloc[0][:30]!r}{where}, which is not a plain number. Correct or empty that cell.")
+                raise PmutwinError(
+                    f"In {path.name}, {name!r} holds {bad.iloc[0][:30]!r}{where}, which is not a plain number. Correct or empty that cell."
+                )
         return pa.Table.from_pandas(frame[timed] if text else frame, preserve_index=False)
 
     def batches(text: Sequence[str], numbers: Sequence[str]) -> Iterator[pa.Table]:
@@ -72,7 +89,9 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
                     *_, before, last = b"", *data.splitlines()[-2:]
                     cells, earlier = (row.split(layout.separator.encode()) for row in (last, before or last))
                     if len(cells) < len(earlier) or len(cells[-1]) < len(earlier[-1]) - 3:
-                        notes["cut"] = f"the file is cut short in its row at time {cells[0].decode(errors='replace')[:30]}"
+                        notes["cut"] = (
+                            f"the file is cut short in its row at time {cells[0].decode(errors='replace')[:30]}"
+                        )
                         data = data[: -len(last)]
                 if not data.strip():
                     continue
@@ -92,7 +111,9 @@ def _parquet_batches(file: pq.ParquetFile) -> Batches:
     return batches
 
 
-def _wide(path: Path, columns: list[str], batches: Batches, mapping: Map, notes: dict[str, str], decimal_comma: bool = False) -> Table:
+def _wide(
+    path: Path, columns: list[str], batches: Batches, mapping: Map, notes: dict[str, str], decimal_comma: bool = False
+) -> Table:
     timed = time_columns(columns, mapping, path.name)
     others = [name for name in columns if name not in timed]
     if doubled := [c for channel in find_channels(others) for c in channel.columns if others.count(c) > 1]:
@@ -111,7 +132,9 @@ def _wide(path: Path, columns: list[str], batches: Batches, mapping: Map, notes:
             yield time_ns, np.array([batch[name].to_numpy() for name in wanted], np.float32)
 
     identifier = next((name for name in others if re.sub(r"[\W_]", "", name).lower() in _IDENTIFIERS), None)
-    values = [name for name in others if name.lower() == "value"] or [c for channel in find_channels(others) for c in channel.columns]
+    values = [name for name in others if name.lower() == "value"] or [
+        c for channel in find_channels(others) for c in channel.columns
+    ]
     if identifier is None or not 0 < len(values) <= 6:
         return Table((path,), others, read, notes=notes)
     return replace(_pivot(path, chunks([identifier], values), identifier), notes=notes)
@@ -124,12 +147,17 @@ def _pivot(path: Path, chunks: Iterator[tuple[np.ndarray, pa.Table]], identifier
         part = batch.select(batch.column_names[batch.column_names.index(identifier) :]).to_pandas()
         parts.append(part.astype({identifier: str}).astype({identifier: "category"}).assign(time_ns=time_ns))
         if (rows := rows + len(part)) > MAX_LONG_ROWS:
-            raise PmutwinError(f"{path.name} has over {MAX_LONG_ROWS:,} rows, the limit for a long table. Split it by time.")
+            raise PmutwinError(
+                f"{path.name} has over {MAX_LONG_ROWS:,} rows, the limit for a long table. Split it by time."
+            )
     if not parts:
         raise PmutwinError(f"{path.name} has no rows with a time that can be read.")
     wide = pd.concat(parts).groupby(["time_ns", identifier], observed=True).last().unstack(identifier)
     prefix = "bus " * (identifier.lower() == "bus")
-    columns = {f"{prefix}{signal.strip()} {value * (value.lower() != 'value')}".strip(): wide[value, signal].to_numpy() for value, signal in wide.columns}
+    columns = {
+        f"{prefix}{signal.strip()} {value * (value.lower() != 'value')}".strip(): wide[value, signal].to_numpy()
+        for value, signal in wide.columns
+    }
     return in_memory((path,), wide.index.to_numpy(), columns)
 
 
@@ -143,17 +171,24 @@ def _open_one(path: Path, mapping: Map) -> Table:
     try:
         parquet = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)
     except pa.ArrowInvalid:
-        raise PmutwinError(f"{path.name} is cut short, and Parquet keeps its index at the end. Copy or record it again.") from None
+        raise PmutwinError(
+            f"{path.name} is cut short, and Parquet keeps its index at the end. Copy or record it again."
+        ) from None
     header = msgspec.json.decode((parquet.metadata.metadata or {}).get(METADATA_KEY, b"{}"), type=Header)
     if header.version > FORMAT_VERSION:
         raise PmutwinError(f"{path.name} comes from a newer pmutwin (format {header.version}). Upgrade to read it.")
-    return replace(_wide(path, parquet.schema_arrow.names, _parquet_batches(parquet), mapping, notes), labels=header.labels)
+    return replace(
+        _wide(path, parquet.schema_arrow.names, _parquet_batches(parquet), mapping, notes), labels=header.labels
+    )
 
 
 def _pair(path: Path) -> tuple[Path, Path] | None:
     for magnitude, angle in _PAIRS:
         for found in re.finditer(rf"(?<![a-z])({magnitude}|{angle})(?![a-z])", path.stem):
-            first, second = (path.with_stem(path.stem[: found.start()] + word + path.stem[found.end() :]) for word in (magnitude, angle))
+            first, second = (
+                path.with_stem(path.stem[: found.start()] + word + path.stem[found.end() :])
+                for word in (magnitude, angle)
+            )
             if first.is_file() and second.is_file():
                 return first, second
     return None
@@ -164,12 +199,17 @@ def open_tabular(path: Path, mapping: Map) -> Table:
     if pair is None:
         return _open_one(path, mapping)
     magnitudes, angles = (_open_one(each, mapping) for each in pair)
-    names = {f"{name} magnitude": (0, name) for name in magnitudes.columns} | {f"{name} angle": (1, name) for name in angles.columns}
+    names = {f"{name} magnitude": (0, name) for name in magnitudes.columns} | {
+        f"{name} angle": (1, name) for name in angles.columns
+    }
 
     def read(wanted: Sequence[str]) -> Iterator[Chunk]:
         """The two files' chunks end at different rows, so each waits for the other."""
         sides = [[k for k, name in enumerate(wanted) if names[name][0] == side] for side in (0, 1)]
-        readers = [table.read([names[wanted[k]][1] for k in side]) for table, side in zip((magnitudes, angles), sides, strict=True)]
+        readers = [
+            table.read([names[wanted[k]][1] for k in side])
+            for table, side in zip((magnitudes, angles), sides, strict=True)
+        ]
         held = [next(reader, None) for reader in readers]
         while held[0] and held[1]:
             (first_ns, first), (second_ns, second) = held[0], held[1]
@@ -178,7 +218,12 @@ def open_tabular(path: Path, mapping: Map) -> Table:
                 raise PmutwinError(f"{pair[0].name} and {pair[1].name} differ in their times. Export them together.")
             yield first_ns[:rows], np.concatenate([first[:, :rows], second[:, :rows]])[np.argsort(sides[0] + sides[1])]
             parts = zip((first_ns, second_ns), (first, second), readers, strict=True)
-            held = [(time_ns[rows:], values[:, rows:]) if len(time_ns) > rows else next(reader, None) for time_ns, values, reader in parts]
-        magnitudes.notes.update(angles.notes | ({"cut": "one file of the pair ends before the other"} if any(held) else {}))
+            held = [
+                (time_ns[rows:], values[:, rows:]) if len(time_ns) > rows else next(reader, None)
+                for time_ns, values, reader in parts
+            ]
+        magnitudes.notes.update(
+            angles.notes | ({"cut": "one file of the pair ends before the other"} if any(held) else {})
+        )
 
     return Table(pair, list(names), read, notes=magnitudes.notes)

@@ -61,11 +61,15 @@ class Clock:
         if self._unit_ns is None:
             size, step = abs(values.dropna().astype(float).median()), values.dropna().astype(float).diff().abs().max()
             days = 20_000 < size < 80_000 and step < 1e-3  # a spreadsheet's own dates
-            self._unit_ns = _DAY_NS if days else 1 if size > 1e17 else 10**3 if size > 1e14 else 10**6 if size > 1e11 else 10**9
+            self._unit_ns = (
+                _DAY_NS if days else 1 if size > 1e17 else 10**3 if size > 1e14 else 10**6 if size > 1e11 else 10**9
+            )
         known = (values.astype(float).abs() * self._unit_ns < 9e18).fillna(False).to_numpy(bool)
         numbers = values.where(known, 0).to_numpy(np.int64 if values.dtype.kind in "iu" else float)
         whole = np.floor(numbers).astype(np.int64) if numbers.dtype.kind == "f" else numbers
-        return np.where(known, whole * self._unit_ns + np.rint((numbers - whole) * self._unit_ns).astype(np.int64), MISSING)
+        return np.where(
+            known, whole * self._unit_ns + np.rint((numbers - whole) * self._unit_ns).astype(np.int64), MISSING
+        )
 
     def _from_text(self, text: pd.Series) -> np.ndarray:
         if text.str.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d+)?").mean() > 0.5:
@@ -81,7 +85,9 @@ class Clock:
             if (time_ns == MISSING).mean() > 0.5:
                 # Only the spacing of the times matters, so of day or month first, the reading that does not jump wins.
                 with warnings.catch_warnings(action="ignore"):
-                    time_ns = min((_parse(text, format="mixed", dayfirst=first) for first in (False, True)), key=self._jumps)
+                    time_ns = min(
+                        (_parse(text, format="mixed", dayfirst=first) for first in (False, True)), key=self._jumps
+                    )
         self._last_ns = next((int(each) for each in time_ns[::-1] if each != MISSING), self._last_ns)
         return time_ns
 

@@ -44,9 +44,13 @@ def open_comtrade(path: Path) -> Table:
         raise PmutwinError(f"{path.name} is half of a COMTRADE record. Put its .cfg and .dat files side by side.")
     found = tuple(filter(None, files))
     if found[-1].stat().st_size > MAX_BYTES:
-        raise PmutwinError(f"{found[-1].name} is over {MAX_BYTES // 10**6} MB, the limit for COMTRADE. Export a part of it.")
+        raise PmutwinError(
+            f"{found[-1].name} is over {MAX_BYTES // 10**6} MB, the limit for COMTRADE. Export a part of it."
+        )
     try:
-        record = comtrade.load(*map(str, found), use_numpy_arrays=True, use_double_precision=True, ignore_warnings=True, encoding="latin-1")
+        record = comtrade.load(
+            *map(str, found), use_numpy_arrays=True, use_double_precision=True, ignore_warnings=True, encoding="latin-1"
+        )
         time_s = _sample_times(record)
     except Exception as error:  # the library raises whatever a damaged line happens to cause
         raise PmutwinError(f"Cannot read {path.name} as COMTRADE: {error}.") from error
@@ -54,17 +58,31 @@ def open_comtrade(path: Path) -> Table:
     # The library leaves zeros where a data file ends early.
     present = np.flatnonzero(np.asarray(record.time) > 0).max(initial=0) + 1
     notes = {"cut": f"the data file is cut short at {time_s[present - 1]:.3f} s"} if present < len(time_s) else {}
-    analog = {" ".join(each.name.split()): (each.uu.strip(), values[:present]) for each, values in zip(record.cfg.analog_channels, record.analog, strict=True)}
+    analog = {
+        " ".join(each.name.split()): (each.uu.strip(), values[:present])
+        for each, values in zip(record.cfg.analog_channels, record.analog, strict=True)
+    }
     time_s = time_s[:present]
     columns = {f"{name} [{unit}]": values for name, (unit, values) in analog.items()}
     channels = [channel for channel in find_channels(list(columns)) if channel.angle]
     if not channels:
         waves = {name: values for name, (unit, values) in analog.items() if unit.lower() in ("v", "kv", "pu")}
         if not waves or record.frequency <= 0:
-            raise PmutwinError(f"{path.name} has no voltages, only {', '.join(analog)[:80]}. Export the bus voltages too.")
+            raise PmutwinError(
+                f"{path.name} has no voltages, only {', '.join(analog)[:80]}. Export the bus voltages too."
+            )
         time_s, phasors = _phasors(time_s, np.array(list(waves.values())), record.frequency)
-        channels = [Channel(name=name, bus=bus_number(name), real=f"{name} real", imaginary=f"{name} imaginary") for name in waves]
-        columns = {name: part for channel, values in zip(channels, phasors, strict=True) for name, part in zip(channel.columns, (values.real, values.imag), strict=True)}
+        channels = [
+            Channel(name=name, bus=bus_number(name), real=f"{name} real", imaginary=f"{name} imaginary")
+            for name in waves
+        ]
+        columns = {
+            name: part
+            for channel, values in zip(channels, phasors, strict=True)
+            for name, part in zip(channel.columns, (values.real, values.imag), strict=True)
+        }
     start = record.start_timestamp.replace(tzinfo=UTC)
     start_ns = max(round(start.timestamp() * 1e6), 0) * 1000
-    return replace(in_memory(found, start_ns + np.rint(time_s * NS).astype(np.int64), columns), channels=channels, notes=notes)
+    return replace(
+        in_memory(found, start_ns + np.rint(time_s * NS).astype(np.int64), columns), channels=channels, notes=notes
+    )

@@ -31,7 +31,10 @@ def critical_times(engine: Engine, trials: Trials, search: Search = DEFAULT_SEAR
         spread = engine.spread_deg(trials[rows].lasting(duration_s[rows]), search.rule)
         lost = spread > search.rule.limit_deg
         failed[rows] = np.isnan(spread)
-        low[rows], high[rows] = np.where(lost, low[rows], duration_s[rows]), np.where(lost, duration_s[rows], high[rows])
+        low[rows], high[rows] = (
+            np.where(lost, low[rows], duration_s[rows]),
+            np.where(lost, duration_s[rows], high[rows]),
+        )
 
     while (rows := ~failed & (high - low > search.resolution_s) & (low < search.longest_s)).any():
         attempt(rows, np.where(np.isinf(high), np.minimum(low + search.stride_s, search.longest_s), (low + high) / 2))

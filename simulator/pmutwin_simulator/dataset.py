@@ -160,6 +160,11 @@ class DatasetFile:
     def windows(self, impairments: Impairments) -> tuple[np.ndarray, Any]:
         """(faults, frames, 2, buses) magnitudes and angles, and a pandas frame of the columns that are not vectors."""
         table, buses = self._file.read(), len(self.study.grid.buses)
-        vm_pu, va_deg = (table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1, buses) for name in ("window_vm", "window_va"))
+        vm_pu, va_deg = (
+            table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1, buses)
+            for name in ("window_vm", "window_va")
+        )
         windows = polar_windows(vm_pu, np.radians(va_deg), impairments.snr_db, np.random.default_rng(impairments.seed))
-        return windows, table.select([each.name for each in table.schema if not pa.types.is_nested(each.type)]).to_pandas()
+        return windows, table.select(
+            [each.name for each in table.schema if not pa.types.is_nested(each.type)]
+        ).to_pandas()

@@ -88,7 +88,10 @@ class Estimator:
         errors = np.hypot(b * seen.va_error, g * seen.vm_error), np.hypot(b * seen.vm_error, g * seen.va_error)
         stray = _LOAD_SPREAD * self._shapes[:, 0]
         # A unit may give anything, so its bus is no evidence either way.
-        p_weight, q_weight = ((self._plain & usable) / (e**2 + s**2 + _MODEL_ERROR_PU**2) for e, s in zip(errors, (stray.real, stray.imag), strict=True))
+        p_weight, q_weight = (
+            (self._plain & usable) / (e**2 + s**2 + _MODEL_ERROR_PU**2)
+            for e, s in zip(errors, (stray.real, stray.imag), strict=True)
+        )
 
         def cost(surplus: np.ndarray, buses: np.ndarray) -> np.ndarray:
             return (surplus.real**2 * p_weight[buses] + surplus.imag**2 * q_weight[buses]).sum(axis=1)
@@ -109,4 +112,7 @@ class Estimator:
         margin = 4 * np.hypot(*errors)[at] + 3 * abs(stray[at]) + 2 * _MODEL_ERROR_PU
         planned = np.array([0 if unit.slack else unit.p for unit in grid.units])
         idle = usable[at] & (given < margin) & (margin < 0.3 * planned)
-        return Topology(tuple(grid.branch_name(grid.branches[k]) for k in sorted(opened)), tuple(sorted({grid.units[k].bus for k in np.flatnonzero(idle)})))
+        return Topology(
+            tuple(grid.branch_name(grid.branches[k]) for k in sorted(opened)),
+            tuple(sorted({grid.units[k].bus for k in np.flatnonzero(idle)})),
+        )

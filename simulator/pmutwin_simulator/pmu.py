@@ -33,7 +33,9 @@ def _step_error(kind: FilterClass, rate_hz: float, grid_hz: float, since_s: np.n
     return (np.interp(since_s, offset_s, response, 0, 1) - (since_s > -1e-9)).astype(np.float32)
 
 
-def add_noise(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def add_noise(
+    vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """White noise on (frames, buses) values, with σ = RMS × 10^(−SNR/20) in each frame.
 
     The angles' RMS is taken about their common reference, so that a rotation of them all changes nothing.
@@ -46,7 +48,9 @@ def add_noise(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float, random: np.r
     return vm_pu + vm_sigma * noise[:, 0], wrap(va_rad + va_sigma * noise[:, 1])
 
 
-def polar_windows(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float | None, random: np.random.Generator) -> np.ndarray:
+def polar_windows(
+    vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float | None, random: np.random.Generator
+) -> np.ndarray:
     """(faults, frames, buses) values as (faults, frames, 2, buses), with the angles about each frame's reference."""
     shape = vm_pu.shape
     vm_pu, va_rad = vm_pu.reshape(-1, shape[2]), va_rad.reshape(-1, shape[2])
@@ -58,7 +62,9 @@ def polar_windows(vm_pu: np.ndarray, va_rad: np.ndarray, snr_db: float | None, r
 def windows_after_clearing(grid: Grid, engine: Engine, trials: Trials, lag: np.ndarray) -> np.ndarray:
     """(trials, frames, buses) complex: five cycles at 100 Hz, from `lag` of a frame after the true clearing."""
     frames = np.full(len(trials), window_frames(DEFAULT_RATE_HZ, grid.frequency_hz))
-    return engine.trace(trials, Sampling(DEFAULT_RATE_HZ, trials.duration_s + lag / DEFAULT_RATE_HZ, frames), 0).voltage_pu
+    return engine.trace(
+        trials, Sampling(DEFAULT_RATE_HZ, trials.duration_s + lag / DEFAULT_RATE_HZ, frames), 0
+    ).voltage_pu
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,7 +53,12 @@ def _guess_after_switching(system: Any, others: np.ndarray) -> None:
     y[system.Bus.v.a], y[system.Bus.a.a] = abs(voltage), np.angle(voltage)
     for model, rotor, admittance, norton in sources:
         terminal, current = model.u.v * voltage[model.a.a] / rotor, (norton - admittance * voltage[model.a.a]) / rotor
-        y[model.vd.a], y[model.vq.a], y[model.Id.a], y[model.Iq.a] = terminal.real, terminal.imag, current.real, current.imag
+        y[model.vd.a], y[model.vq.a], y[model.Id.a], y[model.Iq.a] = (
+            terminal.real,
+            terminal.imag,
+            current.real,
+            current.imag,
+        )
     system.vars_to_models()
 
 
@@ -85,7 +90,9 @@ class AndesEngine:
     At ANDES's own tolerance of 1e-4, its rotor angles are off by up to two degrees wherever an exciter hits a limit.
     """
 
-    def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency], step_s: float = 0.005, tolerance: float = 1e-7) -> None:
+    def __init__(
+        self, flow: PowerFlow, contingencies: Sequence[Contingency], step_s: float = 0.005, tolerance: float = 1e-7
+    ) -> None:
         self._flow, self._grid, self._step_s = flow, flow.grid, step_s
         self._contingencies, self._tolerance = contingencies, tolerance
         for contingency in contingencies:
@@ -181,7 +188,9 @@ class AndesEngine:
         present = [n for n, idx in enumerate(machines) if idx is not None]
         rotors = system.SynGen.get("delta", [machines[n] for n in present], "a").astype(int)
         others, pending = np.zeros(len(point.voltage_pu), complex), sorted({_ONSET_S, cleared_s})
-        for bus, power, idx in zip(self._flow.unit_buses, point.power_pu * BASE_MVA / system.config.mva, machines, strict=True):
+        for bus, power, idx in zip(
+            self._flow.unit_buses, point.power_pu * BASE_MVA / system.config.mva, machines, strict=True
+        ):
             others[bus] -= power.conjugate() / abs(point.voltage_pu[bus]) ** 2 * (idx is None)
 
         def before_step(now_s: float, system: Any) -> None:
@@ -198,7 +207,9 @@ class AndesEngine:
         angles[:, present] = series.x[:, rotors]
         spread = math.degrees(np.ptp(series.x[series.t <= cleared_s + horizon_s][:, rotors], axis=1).max())
         after = abs(voltages[series.t > cleared_s])
-        live = np.isin(self._grid.bus_numbers, list(self._grid.energised(self._contingencies[contingency].opened(self._grid))))
+        live = np.isin(
+            self._grid.bus_numbers, list(self._grid.energised(self._contingencies[contingency].opened(self._grid)))
+        )
         stuck = (after[:, live] < 1e-5).sum(axis=0).max(initial=0) > 3
         if stuck or not (finished or spread > min(limit_deg, 360)):
             spread = math.nan

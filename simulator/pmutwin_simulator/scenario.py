@@ -85,5 +85,7 @@ def load_scenario(grid: Grid, scenario: Scenario | str | Path = "base") -> Scena
     elif path.is_file():
         fields = read_scenario_file(path)
     else:
-        raise PmutwinError(f"{grid.name} has no scenario {str(scenario)!r}. Choose {', '.join(known)}, or give a TOML file.")
+        raise PmutwinError(
+            f"{grid.name} has no scenario {str(scenario)!r}. Choose {', '.join(known)}, or give a TOML file."
+        )
     return parse_scenario(known["base"] | {"name": str(scenario)} | fields)

@@ -84,7 +84,9 @@ class Study:
                 for records in (self.grid.buses, self.grid.units)
             )
             try:
-                return self.flow.solve(self.flow.schedule(*levels, load_factors=loads, unit_factors=units * self._unit_factors))
+                return self.flow.solve(
+                    self.flow.schedule(*levels, load_factors=loads, unit_factors=units * self._unit_factors)
+                )
             except NoPowerFlow:
                 continue
         raise NoPowerFlow(f"The power flow has no solution in {scenario.name}. Lower its load or restore a line.")
@@ -109,7 +111,9 @@ class Study:
         least, most = math.ceil(UNSTABLE_SHARE[0] * count), math.floor(UNSTABLE_SHARE[1] * count)
         if self.scenario.balance and least <= most and not least <= natural <= most:
             short = natural < least
-            replaced = random.permutation(np.flatnonzero(unstable != short))[: least - natural if short else natural - most]
+            replaced = random.permutation(np.flatnonzero(unstable != short))[
+                : least - natural if short else natural - most
+            ]
             trials, spread = self._replace(random, trials, spread, replaced, unstable=short)
         return Labelled(trials, spread, natural)
 

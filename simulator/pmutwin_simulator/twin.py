@@ -100,19 +100,36 @@ class _Replica:
         grid, during = self.flow.grid, self.event.during
         level = np.where(self.flow.live, np.nanmedian(np.where(during.valid, during.vm_pu, 9), axis=0), 9)
         lowest = np.argsort(level)[:10]  # every bus on a spur beyond the fault is as low
-        buses = [grid.buses[k].number for k in lowest if level[k] <= level[lowest[0]] + 2 * self.event.vm_noise_pu + 0.005]
+        buses = [
+            grid.buses[k].number for k in lowest if level[k] <= level[lowest[0]] + 2 * self.event.vm_noise_pu + 0.005
+        ]
         lines = [line for line in grid.branches if set(line.ends) & set(buses)]
         unseen = {grid.buses[k].number for k in np.flatnonzero(level == 9)}
         buses += sorted({bus for line in lines for bus in line.ends} & unseen)
-        names = {line: grid.branch_name(line) for line in grid.branches if set(line.ends) & set(buses) and not grid.islands_machines([line])}
+        names = {
+            line: grid.branch_name(line)
+            for line in grid.branches
+            if set(line.ends) & set(buses) and not grid.islands_machines([line])
+        }
         at_buses = [Contingency.at_bus(bus, name) for bus in buses for line, name in names.items() if bus in line.ends]
         best = self.fit(at_buses + [Contingency.at_bus(bus) for bus in buses])
         trips = [name for line, name in names.items() if not line.transformer]
         if best.error > MATCH_PU / 2 and trips:
-            rough = self.fit([Contingency((Fault(line=name, position=at / 10),), (name,)) for name in trips for at in (1, 3, 5, 7, 9)])
+            rough = self.fit(
+                [
+                    Contingency((Fault(line=name, position=at / 10),), (name,))
+                    for name in trips
+                    for at in (1, 3, 5, 7, 9)
+                ]
+            )
             (fault,) = rough.contingency.faults
             positions = np.clip(fault.position + np.arange(-9, 10) / 100, 0.01, 0.99).round(2)
-            fine = self.fit([Contingency((Fault(line=fault.line, position=float(at)),), rough.contingency.trips) for at in positions])
+            fine = self.fit(
+                [
+                    Contingency((Fault(line=fault.line, position=float(at)),), rough.contingency.trips)
+                    for at in positions
+                ]
+            )
             return fine if fine.error < 0.7 * best.error else best
         return best
 
@@ -142,10 +159,17 @@ class Twin:
         topology = self.topology(event.before)
         replica = _Replica(*self._in_topology(topology), event)
         fit = replica.search()
-        engine, duration_s = FastEngine(replica.flow, [fit.contingency], replica.layout), float(replica.duration_s(fit.lead, fit.lag))
+        engine, duration_s = (
+            FastEngine(replica.flow, [fit.contingency], replica.layout),
+            float(replica.duration_s(fit.lead, fit.lag)),
+        )
         trial = Trials.at(replica.point, [0], duration_s)
         count = round((duration_s + DEFAULT_RULE.horizon_s) / replica.period_s)
-        traces = engine.trace(trial, Sampling(1 / replica.period_s, np.array([fit.lead * replica.period_s]), np.array([count])), DEFAULT_RULE.horizon_s)
+        traces = engine.trace(
+            trial,
+            Sampling(1 / replica.period_s, np.array([fit.lead * replica.period_s]), np.array([count])),
+            DEFAULT_RULE.horizon_s,
+        )
         cct_s, stable = float(critical_times(engine, trial)[0]), bool(traces.spread_deg[0] <= DEFAULT_RULE.limit_deg)
         lost = np.flatnonzero(np.ptp(traces.rotor_rad[0], axis=1) > np.radians(DEFAULT_RULE.limit_deg))
         check = TwinCheck(
@@ -171,5 +195,7 @@ def _separating(grid: Grid, rotor_rad: np.ndarray) -> tuple[int, ...]:
     """The machines on the lighter side of the widest gap between rotor angles."""
     order = np.argsort(rotor_rad)
     sides = np.split(order, [np.diff(rotor_rad[order]).argmax() + 1])
-    lighter = min(sides, key=lambda side: sum(grid.units[k].mva * grid.units[k].devices[0].parameters["M"] for k in side))
+    lighter = min(
+        sides, key=lambda side: sum(grid.units[k].mva * grid.units[k].devices[0].parameters["M"] for k in side)
+    )
     return tuple(sorted({grid.units[k].bus for k in lighter}))

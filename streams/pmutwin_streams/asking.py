@@ -30,7 +30,13 @@ class Asker:
             await self._bus.announce(msgspec.structs.replace(control, id=name), Topic.CONTROL)
             refusal = (await asyncio.wait_for(answer, _PATIENCE_S)).refusal
         except TimeoutError:
-            who = "trainer" if control.rollback else f"player of {control.source}" if control.source else "simulator or replay"
+            who = (
+                "trainer"
+                if control.rollback
+                else f"player of {control.source}"
+                if control.source
+                else "simulator or replay"
+            )
             refusal = f"No {who} answered. Check that one is running."
         finally:
             self._waiting.pop(name, None)

@@ -83,11 +83,17 @@ class Broker:
     def credentials(self) -> Any:
         """The same settings, as Faust takes them."""
         if self.username:
-            return faust.SASLCredentials(username=self.username, password=self.password, ssl_context=self._tls(), mechanism=self.mechanism)
+            return faust.SASLCredentials(
+                username=self.username, password=self.password, ssl_context=self._tls(), mechanism=self.mechanism
+            )
         return faust.SSLCredentials(self._tls()) if self.protocol == "SSL" else None
 
     def _client(self, kind: Any, **options: Any) -> Any:
-        sasl = {"sasl_mechanism": self.mechanism, "sasl_plain_username": self.username, "sasl_plain_password": self.password}
+        sasl = {
+            "sasl_mechanism": self.mechanism,
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password,
+        }
         try:
             return kind(
                 bootstrap_servers=self.servers,
@@ -109,7 +115,9 @@ class Broker:
 
     def reader(self) -> Any:
         """A consumer outside any group."""
-        return self._client(KafkaConsumer, enable_auto_commit=False, auto_offset_reset="earliest", fetch_max_wait_ms=200)
+        return self._client(
+            KafkaConsumer, enable_auto_commit=False, auto_offset_reset="earliest", fetch_max_wait_ms=200
+        )
 
     def create_topics(self) -> None:
         admin = self._client(KafkaAdminClient)
@@ -117,7 +125,10 @@ class Broker:
             existing = admin.list_topics()
             for topic, (partitions, configs) in _TOPICS.items():
                 if self.topic(topic) not in existing:
-                    options = {"num_partitions": partitions, "configs": {key: str(value) for key, value in configs.items()}}
+                    options = {
+                        "num_partitions": partitions,
+                        "configs": {key: str(value) for key, value in configs.items()},
+                    }
                     with suppress(TopicAlreadyExistsError):  # another service was quicker
                         admin.create_topics({self.topic(topic): options}, wait_for_metadata=True)
         except KafkaError as error:

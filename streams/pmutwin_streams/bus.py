@@ -107,7 +107,9 @@ class Bus:
             self.metrics.malformed.inc()
             log.exception("Skipped a message from %r that could not be handled.", key)
 
-    async def hand_over(self, topic: Topic, key: str, payload: bytes, sent_s: float, channels: list[Any] | None = None) -> None:
+    async def hand_over(
+        self, topic: Topic, key: str, payload: bytes, sent_s: float, channels: list[Any] | None = None
+    ) -> None:
         for channel in channels or self._channels[topic]:
             self._waiting += 1
             await channel.put((key, payload, sent_s))

@@ -68,7 +68,11 @@ def topology_drift(twin: Twin, findings: Findings, card: Card, source: str, quie
     """Drift with no fault and no label: the quiet grid keeps showing an outage that the model never learned."""
     topology = twin.topology(steady_phasors(quiet, card.buses, twin))
     findings.topologies.append(topology)
-    if findings.topologies.count(topology) < _LASTING or topology == Topology() or findings.reported == (card.name, topology):
+    if (
+        findings.topologies.count(topology) < _LASTING
+        or topology == Topology()
+        or findings.reported == (card.name, topology)
+    ):
         return None
     findings.reported = card.name, topology
     if _learned(card, twin.grid, topology):
@@ -98,7 +102,9 @@ class Checker:
             if live:
                 self._metrics.twin.labels("skipped").inc()
                 verdict = evidence.verdict
-                return await self._emit(revise(verdict, verdict.verdict, "twin", reason="the twin was too busy to check"), None)
+                return await self._emit(
+                    revise(verdict, verdict.verdict, "twin", reason="the twin was too busy to check"), None
+                )
             await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
         task = asyncio.create_task(self._check(twin, evidence, findings))
         self._running.add(task)

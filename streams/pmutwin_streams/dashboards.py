@@ -40,7 +40,9 @@ class Query:
             case "rate":
                 return f"sum{by} (rate({chosen}{window}))"
             case "share":
-                return f"sum{by} (increase({select(self.where | self.of)}{window})) / sum{by} (increase({chosen}{window}))"
+                return (
+                    f"sum{by} (increase({select(self.where | self.of)}{window})) / sum{by} (increase({chosen}{window}))"
+                )
             case "p99":
                 return f"histogram_quantile(0.99, sum by (le) (rate({select(self.where, '_bucket')}{window})))"
 
@@ -88,10 +90,19 @@ DASHBOARDS: dict[str, tuple[Panel, ...]] = {
     "Live grid": (
         _panel("Voltage magnitude (pu)", "none", Query("voltage_pu", "waveform", by="bus", per_source=True), _MARKS),
         _panel("Voltage angle", "degree", Query("angle_degrees", "waveform", by="bus", per_source=True), _MARKS),
-        _panel("Latest event: chance of instability", "percentunit", Query("p_unstable", "value", "unstable", per_source=True)),
+        _panel(
+            "Latest event: chance of instability",
+            "percentunit",
+            Query("p_unstable", "value", "unstable", per_source=True),
+        ),
         _panel("Latest event: CCT and margin", "s", Query("event_seconds", "value", by="quantity", per_source=True)),
         _panel("Verdicts", "short", Query("verdicts_total", "total", by="verdict"), kind="number"),
-        _panel("Weakest contingencies now", "s", Query("weakest_cct_seconds", "value", by="contingency", per_source=True), kind="bars"),
+        _panel(
+            "Weakest contingencies now",
+            "s",
+            Query("weakest_cct_seconds", "value", by="contingency", per_source=True),
+            kind="bars",
+        ),
     ),
     "Models": (
         _panel("Accuracy over the last 100 labels", "percentunit", Query("accuracy", "value", by="source")),
@@ -102,7 +113,12 @@ DASHBOARDS: dict[str, tuple[Panel, ...]] = {
             Query("labels_total", "share", "false alarms", where={"truth": "stable"}, of=_WRONG),
         ),
         _panel("Accuracy by SNR", "percentunit", Query("labels_total", "share", by="snr", of={"correct": "true"})),
-        _panel("Drift and updates", "short", Query("drifts_total", "total", "drift"), Query("updates_total", "total", by="result")),
+        _panel(
+            "Drift and updates",
+            "short",
+            Query("drifts_total", "total", "drift"),
+            Query("updates_total", "total", by="result"),
+        ),
         _panel("Model version", "short", Query("model_version", "value", by="grid")),
         _panel("The twin's checks", "short", Query("twin_checks_total", "total", by="result"), kind="number"),
     ),
@@ -124,4 +140,8 @@ DASHBOARDS: dict[str, tuple[Panel, ...]] = {
 
 
 def snapshot(registry: CollectorRegistry) -> Snapshot:
-    return {(sample.name, tuple(sample.labels.items())): sample.value for family in registry.collect() for sample in family.samples}
+    return {
+        (sample.name, tuple(sample.labels.items())): sample.value
+        for family in registry.collect()
+        for sample in family.samples
+    }

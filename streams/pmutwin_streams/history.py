@@ -35,14 +35,20 @@ class History:
                 raise PmutwinError(f"{path} comes from a newer pmutwin. Upgrade to read it.")
             self._database.executescript(_SCHEMA)
         except (sqlite3.Error, OSError) as error:
-            raise PmutwinError(f"Cannot open the history at {path}: {error}. Set PMUTWIN_HOME to a writable folder.") from None
+            raise PmutwinError(
+                f"Cannot open the history at {path}: {error}. Set PMUTWIN_HOME to a writable folder."
+            ) from None
         self._thread, self._asked, self._done, self._failing = ThreadPoolExecutor(1, "history"), 0, 0, False
 
     def _insert(self, table: str, columns: str, values: tuple[Any, ...], kept: int) -> None:
         def write() -> None:
             try:
-                self._database.execute(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({','.join('?' * len(values))})", values)
-                self._database.execute(f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - ?", (kept,))
+                self._database.execute(
+                    f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({','.join('?' * len(values))})", values
+                )
+                self._database.execute(
+                    f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - ?", (kept,)
+                )
                 self._failing = False
             except sqlite3.Error as error:
                 if not self._failing:
@@ -65,11 +71,19 @@ class History:
         return await asyncio.wrap_future(self._thread.submit(query))
 
     async def latest(self, count: int) -> list[Event]:
-        rows = await self._read(lambda: self._database.execute("SELECT json FROM events ORDER BY number DESC LIMIT ?", (count,)).fetchall())
+        rows = await self._read(
+            lambda: self._database.execute("SELECT json FROM events ORDER BY number DESC LIMIT ?", (count,)).fetchall()
+        )
         return [decode_event(text.encode()) for (text,) in reversed(rows)]
 
     async def waveforms(self, event: str) -> dict[str, bytes]:
-        return dict(await self._read(lambda: self._database.execute("SELECT kind, frames FROM waveforms WHERE event = ?", (event,)).fetchall()))
+        return dict(
+            await self._read(
+                lambda: self._database.execute(
+                    "SELECT kind, frames FROM waveforms WHERE event = ?", (event,)
+                ).fetchall()
+            )
+        )
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -73,7 +73,9 @@ class KafkaBus(Bus):
                     for earlier in await asyncio.to_thread(self._just_before, record):
                         await self.deliver(handler, earlier)
                 expected[record.partition] = record.offset + 1
-                await self.deliver(handler, Message(_key(record.key), payload or b"", record.timestamp, not stream.channel.empty()))
+                await self.deliver(
+                    handler, Message(_key(record.key), payload or b"", record.timestamp, not stream.channel.empty())
+                )
 
         self.app.agent(channel, name=str(topic))(carry)
 
@@ -85,10 +87,16 @@ class KafkaBus(Bus):
         with closing(self.broker.reader()) as reader:
             reader.assign([partition])
             reader.seek(partition, max(record.offset - 1, reader.beginning_offsets([partition])[partition]))
-            last_ms = min((each.timestamp for each in _read_to(reader, partition, record.offset)), default=int(record.timestamp * 1000))
+            last_ms = min(
+                (each.timestamp for each in _read_to(reader, partition, record.offset)),
+                default=int(record.timestamp * 1000),
+            )
             start = reader.offsets_for_times({partition: max(last_ms - REFILL_S * 1000, 0)})[partition]
             reader.seek(partition, start.offset if start else record.offset)
-            return [Message(_key(each.key), each.value or b"", time.time(), True) for each in _read_to(reader, partition, record.offset)]
+            return [
+                Message(_key(each.key), each.value or b"", time.time(), True)
+                for each in _read_to(reader, partition, record.offset)
+            ]
 
     def _open(self, topic: Topic, backlog: int) -> tuple[Any, list[Any]]:
         """A reader at the end of a one-partition topic, and the backlog before that."""
@@ -122,10 +130,14 @@ class KafkaBus(Bus):
     async def start(self) -> None:
         """Backlogs are handled before any shared topic is read, so a late worker starts on the newest model."""
         self._producer = await asyncio.to_thread(self.broker.producer)
-        opened = await asyncio.gather(*(asyncio.to_thread(self._open, topic, backlog) for topic, _, backlog in self._readers))
+        opened = await asyncio.gather(
+            *(asyncio.to_thread(self._open, topic, backlog) for topic, _, backlog in self._readers)
+        )
         for (topic, channel, _), (_, records) in zip(self._readers, opened, strict=True):
             for record in records:
-                await self.deliver(self.handlers[channel], Message(_key(record.key), record.value or b"", record.timestamp / 1000))
+                await self.deliver(
+                    self.handlers[channel], Message(_key(record.key), record.value or b"", record.timestamp / 1000)
+                )
         if self._shared:
             await self.app.start()
             await self._joined()
@@ -133,7 +145,9 @@ class KafkaBus(Bus):
             super()._prepare()
             await super().start()
         for (topic, channel, _), (reader, _) in zip(self._readers, opened, strict=True):
-            self._threads.append(threading.Thread(target=self._follow, args=(reader, topic, channel, self.app.loop), daemon=True))
+            self._threads.append(
+                threading.Thread(target=self._follow, args=(reader, topic, channel, self.app.loop), daemon=True)
+            )
             self._threads[-1].start()
 
     async def _joined(self) -> None:

@@ -32,7 +32,10 @@ class Metrics:
         self.heard = gauge("last_frame_timestamp_seconds", "When frames last arrived.", "source")
         self.lag = gauge("lag_seconds", "From publishing the latest frames to processing them.")
         self.latency = Histogram(
-            "pmutwin_verdict_latency_seconds", "From publishing a window's last frame to its verdict.", buckets=_LATENCIES_S, registry=self.registry
+            "pmutwin_verdict_latency_seconds",
+            "From publishing a window's last frame to its verdict.",
+            buckets=_LATENCIES_S,
+            registry=self.registry,
         )
         self.training = gauge("training", "1 while an update runs.")
         self.unwritten = counter("unwritten_waveform_batches", "Batches that Prometheus did not take.")
@@ -40,7 +43,9 @@ class Metrics:
         self._verdicts = counter("verdicts", "First verdicts.", "verdict")
         self._turned_unstable = counter("revised_to_unstable", "Events that a revision found unstable.")
         self._p_unstable = gauge("p_unstable", "The latest event's chance of instability.", "source")
-        self._times = gauge("event_seconds", "The latest event's CCT, its lower bound and its margin.", "source", "quantity")
+        self._times = gauge(
+            "event_seconds", "The latest event's CCT, its lower bound and its margin.", "source", "quantity"
+        )
         self._snr = gauge("snr_db", "The noise measured before the latest event.", "source")
         self._labels = counter("labels", "Labelled events.", "truth", "correct", "snr")
         self._accuracy = gauge("accuracy", "The serving model's accuracy over its last 100 labels.", "source")

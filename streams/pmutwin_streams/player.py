@@ -34,7 +34,16 @@ class Player:
     `requests` passes on the controls that are about what is played, and not how, once `vet` lets them by.
     """
 
-    def __init__(self, bus: Bus, source: str, speed: float = 1.0, impairments: Impairments = CLEAN, grid_hz: float = 60.0, *, obeys: bool = True) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        source: str,
+        speed: float = 1.0,
+        impairments: Impairments = CLEAN,
+        grid_hz: float = 60.0,
+        *,
+        obeys: bool = True,
+    ) -> None:
         self.bus, self.source, self.speed, self.paused = bus, source, require_speed(speed), False
         self.clock_ns = time.time_ns() // 10**7 * 10**7
         self.requests: list[Control] = []
@@ -86,7 +95,9 @@ class Player:
 
     async def report(self) -> None:
         impairments = msgspec.to_builtins(self.impairments)
-        await self.bus.announce(Status(source=self.source, speed=self.speed, paused=self.paused, impairments=impairments, **self.playing))
+        await self.bus.announce(
+            Status(source=self.source, speed=self.speed, paused=self.paused, impairments=impairments, **self.playing)
+        )
 
     async def keep_reporting(self) -> None:
         while True:
@@ -114,7 +125,9 @@ class Player:
             due = len(block)
             if self.speed != MAX_SPEED:
                 next_ns, now = int(block.time_ns[sent]), time.monotonic()
-                wait_s = self._anchor[0] + (next_ns - self._anchor[1]) / NS / self.speed - now if self._anchor else -np.inf
+                wait_s = (
+                    self._anchor[0] + (next_ns - self._anchor[1]) / NS / self.speed - now if self._anchor else -np.inf
+                )
                 if not -1 < wait_s < 2 / self.speed:  # after a hold-up or a long gap, carry on from here
                     self._anchor, wait_s = (now, next_ns), 0
                 if wait_s > 0:

@@ -34,7 +34,10 @@ class PmuServer:
     def __init__(self, buses: tuple[int, ...], rate_hz: float, grid_hz: float) -> None:
         form, phasors = POLAR | FLOAT_PHASORS | FLOAT_FREQUENCY, (Phasor("V1"),)
         names = [f"BUS {bus}" if bus >= 0 else f"CHANNEL {-bus}" for bus in buses]
-        self._configuration = Configuration(tuple(Station(name, k + 1, form, phasors, grid_hz=round(grid_hz)) for k, name in enumerate(names)), round(rate_hz))
+        self._configuration = Configuration(
+            tuple(Station(name, k + 1, form, phasors, grid_hz=round(grid_hz)) for k, name in enumerate(names)),
+            round(rate_hz),
+        )
         if len(encode_configuration(Kind.CONFIGURATION_3, self._configuration)) + 2 > MAX_BODY:
             raise PmutwinError(f"{len(buses):,} channels do not fit in one C37.118 frame. Choose fewer with --map.")
         self._listeners: set[asyncio.StreamWriter] = set()
@@ -76,7 +79,9 @@ class PmuServer:
         elif command == Command.STOP:
             self._listeners.discard(writer)
         elif command == Command.SEND_HEADER:
-            writer.write(Frame(Kind.HEADER, STREAM, b"pmutwin replay. Magnitudes are in per unit.", int(time.time())).encode())
+            writer.write(
+                Frame(Kind.HEADER, STREAM, b"pmutwin replay. Magnitudes are in per unit.", int(time.time())).encode()
+            )
         elif command in _FRAMES:
             kind = _FRAMES[Command(command)]
             body = bytes(2 * (kind is Kind.CONFIGURATION_3)) + encode_configuration(kind, self._configuration)
@@ -87,7 +92,10 @@ class PmuServer:
         if not self._listeners:
             return
         turns = wrap(np.diff(both.va_rad, axis=0)) / (2 * np.pi)
-        hertz = self._configuration.stations[0].grid_hz + np.nan_to_num(turns) * NS / np.maximum(np.diff(both.time_ns), 10**6)[:, None]
+        hertz = (
+            self._configuration.stations[0].grid_hz
+            + np.nan_to_num(turns) * NS / np.maximum(np.diff(both.time_ns), 10**6)[:, None]
+        )
         measurements = Measurements(self._configuration, block.time_ns, block.vm_pu * np.exp(1j * block.va_rad), hertz)
         data = b"".join(frame.encode() for frame in encode_data(measurements, STREAM))
         for writer in list(self._listeners):

@@ -48,7 +48,15 @@ class _Source:
 
 
 class ProcessorService:
-    def __init__(self, bus: Bus, shelf: Shelf, *, level: float = DEFAULT_LEVEL, watch_topology: bool = True, unchecked: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        shelf: Shelf,
+        *,
+        level: float = DEFAULT_LEVEL,
+        watch_topology: bool = True,
+        unchecked: Collection[str] = (),
+    ) -> None:
         self._bus, self._metrics, self.shelf, self._watch_topology = bus, bus.metrics, shelf, watch_topology
         self.taps: list[Tap] = []
         self.unchecked = unchecked  # sources that the twin leaves alone
@@ -141,7 +149,12 @@ class ProcessorService:
             source.findings.offer(processor.outcomes.popleft())
         watching = twin and self._watch_topology and events and isinstance(events[-1], Ranking)
         if watching and twin and processor.model and processor.quiet:
-            await self._emit_all(filter(None, [topology_drift(twin, source.findings, processor.model.card, processor.source, processor.quiet)]))
+            await self._emit_all(
+                filter(
+                    None,
+                    [topology_drift(twin, source.findings, processor.model.card, processor.source, processor.quiet)],
+                )
+            )
 
     async def _on_label(self, label: Event) -> None:
         if not isinstance(label, Label):
@@ -157,7 +170,11 @@ class ProcessorService:
             model = await asyncio.to_thread(self.shelf.offer, message.key, message.payload)
         except BadBundle as error:
             self._metrics.malformed.inc()
-            return await self._emit(ModelChange(model=present.name if present else "", published=False, reason=f"a bundle was refused: {error}"))
+            return await self._emit(
+                ModelChange(
+                    model=present.name if present else "", published=False, reason=f"a bundle was refused: {error}"
+                )
+            )
         if model:
             self.shelf.swap(model)
             for name, source in list(self._sources.items()):
@@ -166,7 +183,13 @@ class ProcessorService:
                 elif source.grid is None:  # it may be this grid's first model
                     del self._sources[name]
             self._metrics.version.labels(message.key).set(model.card.version)
-            change = ModelChange(model=model.card.name, published=True, parent=model.card.parent, reason=f"it replaces {present.name}" if present else None, sent_ms=round(message.sent_s * 1000))
+            change = ModelChange(
+                model=model.card.name,
+                published=True,
+                parent=model.card.parent,
+                reason=f"it replaces {present.name}" if present else None,
+                sent_ms=round(message.sent_s * 1000),
+            )
             await self._emit(change)
 
     async def _on_event(self, event: Event) -> None:

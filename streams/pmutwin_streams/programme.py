@@ -23,7 +23,9 @@ _ECHO_PATIENCE_S = 10
 class Programme:
     """`recordings` are the files that a control may ask for, by name. No other path is ever opened."""
 
-    def __init__(self, player: Player, simulation: Simulation | None, recordings: dict[str, Path], own: Recording | None = None) -> None:
+    def __init__(
+        self, player: Player, simulation: Simulation | None, recordings: dict[str, Path], own: Recording | None = None
+    ) -> None:
         self.player, self.simulation, self._own = player, simulation, own
         self._recordings = recordings
         self.names = [*([own.name] if own else []), *recordings]
@@ -36,7 +38,9 @@ class Programme:
     def _vet(self, control: Control) -> None:
         """Refuses at once what could not be carried out when its turn comes."""
         if control.recording is not None and control.recording not in self.names:
-            raise PmutwinError(f"There is no recording {control.recording!r} here. Choose from: {', '.join(self.names)}.")
+            raise PmutwinError(
+                f"There is no recording {control.recording!r} here. Choose from: {', '.join(self.names)}."
+            )
         if control.fault or control.scenario is not None:
             if not self.simulation:
                 raise PmutwinError("This stream is a recording, so it has no faults or scenarios to choose.")

@@ -40,7 +40,9 @@ class Replay:
 
     def _take_requests(self) -> float | None:
         player, seek_s = self._player, None
-        while player.requests and all(getattr(player.requests[0], name) is None for name in ("fault", "scenario", "recording")):
+        while player.requests and all(
+            getattr(player.requests[0], name) is None for name in ("fault", "scenario", "recording")
+        ):
             request = player.requests.pop(0)
             self._loop = self._loop if request.loop is None else request.loop
             seek_s = seek_s if request.seek_s is None else request.seek_s
@@ -56,14 +58,27 @@ class Replay:
                 continue
             first_ns = int(block.time_ns[0]) if first_ns is None else first_ns
             end_s = (int(block.time_ns[-1]) - first_ns) / NS
-            block = block[np.searchsorted(block.time_ns, first_ns + int(min(from_s, 1e8) * NS) - _RUN_UP_NS if from_s > 0 else -(2**63)) :]
+            block = block[
+                np.searchsorted(
+                    block.time_ns, first_ns + int(min(from_s, 1e8) * NS) - _RUN_UP_NS if from_s > 0 else -(2**63)
+                ) :
+            ]
             while len(block):
                 if shift_ns is None:
                     shift_ns = 0 if self._recording.live else player.clock_ns - int(block.time_ns[0])
                     labels = [label for label in labels if label.fault_ns > block.time_ns[0]]
                 position_s = (int(block.time_ns[0]) - first_ns) / NS
-                player.playing = {"recording": self._recording.name, "position_s": position_s, "length_s": self._length_s, "loop": self._loop}
-                step = len(block) if not player.speed else int(np.searchsorted(block.time_ns, block.time_ns[0] + int(player.speed * NS / 2))) + 1
+                player.playing = {
+                    "recording": self._recording.name,
+                    "position_s": position_s,
+                    "length_s": self._length_s,
+                    "loop": self._loop,
+                }
+                step = (
+                    len(block)
+                    if not player.speed
+                    else int(np.searchsorted(block.time_ns, block.time_ns[0] + int(player.speed * NS / 2))) + 1
+                )
                 block = block[await player.play(block[:step].shifted(shift_ns), stop=lambda: bool(player.requests)) :]
                 while labels and labels[0].fault_ns + shift_ns + 2 * NS < player.clock_ns:
                     await self._label(labels.pop(0), shift_ns)

@@ -77,7 +77,10 @@ class Simulation:
         self.study, self._ready = Study(self.grid, scenario), deque()
         if scenario.impairments != CLEAN:
             await self.player.impair(scenario.impairments)
-        out = [*(f"line {name}" for name in scenario.lines_out), *(f"the unit at bus {bus}" for bus in scenario.units_out)]
+        out = [
+            *(f"line {name}" for name in scenario.lines_out),
+            *(f"the unit at bus {bus}" for bus in scenario.units_out),
+        ]
         text = f"The grid is now in scenario {scenario.name}" + (f", without {', '.join(out)}." if out else ".")
         await self.player.bus.announce(Notice(text=text, kind="scenario", source=self.player.source))
 
@@ -99,7 +102,9 @@ class Simulation:
         if scenario:
             await self.change(scenario)
         if study:
-            self._ready.extendleft(await asyncio.to_thread(_episodes, study, study.draw(self._random, 1, 1), self._random))
+            self._ready.extendleft(
+                await asyncio.to_thread(_episodes, study, study.draw(self._random, 1, 1), self._random)
+            )
 
     def _draw(self) -> list[Episode]:
         return _episodes(self.study, self.study.label(self._random, _BATCH, 1).trials, self._random)
@@ -120,7 +125,10 @@ class Simulation:
         await player.play(frames[judged:], stop=lambda: bool(player.requests))
         await player.end_run()
         label = msgspec.structs.replace(
-            episode.label, source=player.source, fault_ns=fault_ns + round(player.impairments.clock_offset_s * NS), scenario=describe(scenario)
+            episode.label,
+            source=player.source,
+            fault_ns=fault_ns + round(player.impairments.clock_offset_s * NS),
+            scenario=describe(scenario),
         )
         if self.labelled:
             await player.bus.announce(label, Topic.LABELS)

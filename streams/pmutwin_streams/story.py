@@ -29,7 +29,9 @@ class Script:
 class Story:
     def __init__(self, programme: Programme, script: Script, grid_hz: float) -> None:
         self._programme, self._script, player = programme, script, programme.player
-        self._bulk = Player(player.bus, player.source + BULK_SUFFIX, MAX_SPEED, player.impairments, grid_hz, obeys=False)
+        self._bulk = Player(
+            player.bus, player.source + BULK_SUFFIX, MAX_SPEED, player.impairments, grid_hz, obeys=False
+        )
 
     async def run(self) -> None:
         programme, script, player = self._programme, self._script, self._programme.player

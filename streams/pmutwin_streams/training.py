@@ -80,7 +80,9 @@ class TrainerService:
 
     async def _run_job(self, drift: Drift) -> Report:
         pipe = asyncio.subprocess.PIPE
-        child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", "pmutwin_trainer.job", stdin=pipe, stdout=pipe, start_new_session=True)
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-m", "pmutwin_trainer.job", stdin=pipe, stdout=pipe, start_new_session=True
+        )
         assert child.stdin and child.stdout
         try:
             request = Request(str(self._registry.root), self._grid, drift, self._samples)

@@ -20,7 +20,12 @@ from pmutwin_streams.metrics import Metrics
 
 MOST_WATCHED = 4
 _EVERY_S, _STEP_MS, _MOST_BEHIND_MS, _MOST_QUEUED = 0.5, 10, 2000, 200_000
-_HEADERS = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf", "X-Prometheus-Remote-Write-Version": "0.1.0", "User-Agent": "pmutwin"}
+_HEADERS = {
+    "Content-Encoding": "snappy",
+    "Content-Type": "application/x-protobuf",
+    "X-Prometheus-Remote-Write-Version": "0.1.0",
+    "User-Agent": "pmutwin",
+}
 # Remote write 1.0's `Sample`, with its timestamp as a varint of fixed length, so that NumPy can lay out many.
 _SAMPLE = np.dtype([("head", "S3"), ("value", "<f8"), ("tag", "u1"), ("time", "u1", 7)])
 
@@ -37,7 +42,9 @@ def encode_series(labels: dict[str, str], time_ms: np.ndarray, values: np.ndarra
     samples = np.zeros(int(known.sum()), _SAMPLE)
     samples["head"], samples["value"], samples["tag"] = b"\x12\x11\x09", values[known], 0x10
     samples["time"] = (time_ms[known, None] >> np.arange(0, 49, 7)) & 127 | [128] * 6 + [0]
-    pairs = b"".join(_field(1, _field(1, name.encode()) + _field(2, value.encode())) for name, value in sorted(labels.items()))
+    pairs = b"".join(
+        _field(1, _field(1, name.encode()) + _field(2, value.encode())) for name, value in sorted(labels.items())
+    )
     return _field(1, pairs + samples.tobytes()) if len(samples) else b""
 
 
@@ -52,7 +59,9 @@ class WallClock:
     def place(self, time_ns: np.ndarray, now_ms: int) -> np.ndarray:
         frame_ms = time_ns // 10**6
         wall_ms = frame_ms + (self.offset_ms or 0)
-        if self.offset_ms is None or not (self.last_ms < wall_ms[0] and now_ms - _MOST_BEHIND_MS < wall_ms[-1] <= now_ms):
+        if self.offset_ms is None or not (
+            self.last_ms < wall_ms[0] and now_ms - _MOST_BEHIND_MS < wall_ms[-1] <= now_ms
+        ):
             # Half a batch of slack, so that a live source's jitter does not push it past now again.
             start_ms = max(self.last_ms + _STEP_MS, now_ms - _MOST_BEHIND_MS)
             end_ms = max(now_ms - int(_EVERY_S * 500), min(start_ms, now_ms))
@@ -108,8 +117,14 @@ class WaveformWriter:
         for source, clock in list(self._clocks.items()):
             blocks = [item for name, item in items if name == source and isinstance(item, FrameBlock)]
             if blocks:
-                body += _traces(source, clock, FrameBlock.join([each for each in blocks if each.buses == blocks[-1].buses]))
-            body += b"".join(_marks(clock, item) for name, item in items if name == source and isinstance(item, Verdict) and clock.recent)
+                body += _traces(
+                    source, clock, FrameBlock.join([each for each in blocks if each.buses == blocks[-1].buses])
+                )
+            body += b"".join(
+                _marks(clock, item)
+                for name, item in items
+                if name == source and isinstance(item, Verdict) and clock.recent
+            )
         if not body:
             return
         request = urllib.request.Request(self._url, pa.compress(body, "snappy", asbytes=True), _HEADERS)
@@ -119,7 +134,9 @@ class WaveformWriter:
         except (OSError, HTTPException) as error:
             self._metrics.unwritten.inc()
             if not self._failing:
-                log.warning("Prometheus is not taking waveforms (%s). It needs --web.enable-remote-write-receiver.", error)
+                log.warning(
+                    "Prometheus is not taking waveforms (%s). It needs --web.enable-remote-write-receiver.", error
+                )
             self._failing = True
 
 
@@ -131,7 +148,10 @@ def _traces(source: str, clock: WallClock, block: FrameBlock) -> bytes:
     kept = order[np.flatnonzero(np.diff(steps[order], prepend=-1))]
     kept = kept[wall_ms[kept] > after_ms]
     block, wall_ms = block[kept], wall_ms[kept]
-    quantities = {"pmutwin_voltage_pu": block.vm_pu, "pmutwin_angle_degrees": np.degrees(about_reference(block.vm_pu, block.va_rad))}
+    quantities = {
+        "pmutwin_voltage_pu": block.vm_pu,
+        "pmutwin_angle_degrees": np.degrees(about_reference(block.vm_pu, block.va_rad)),
+    }
     return b"".join(
         encode_series({"__name__": name, "source": source, "bus": str(bus)}, wall_ms, values[:, k])
         for name, values in quantities.items()
@@ -141,9 +161,15 @@ def _traces(source: str, clock: WallClock, block: FrameBlock) -> bytes:
 
 def _marks(clock: WallClock, verdict: Verdict) -> bytes:
     """A series that is 1 throughout the fault, and one that is 1 from clearing until the window closes."""
-    cleared_ns = verdict.decided_ns if verdict.cleared_s is None else verdict.fault_ns + round((verdict.cleared_s - verdict.fault_s) * 1e9)
+    cleared_ns = (
+        verdict.decided_ns
+        if verdict.cleared_s is None
+        else verdict.fault_ns + round((verdict.cleared_s - verdict.fault_s) * 1e9)
+    )
     edges_ms, body = clock.find([verdict.fault_ns, cleared_ns, verdict.decided_ns]), b""
     for part, start_ms, end_ms in zip(("fault", "window"), edges_ms, edges_ms[1:], strict=False):
         time_ms = np.arange(start_ms, end_ms + 1, _STEP_MS)
-        body += encode_series({"__name__": "pmutwin_event_part", "source": verdict.source, "part": part}, time_ms, np.ones(len(time_ms)))
+        body += encode_series(
+            {"__name__": "pmutwin_event_part", "source": verdict.source, "part": part}, time_ms, np.ones(len(time_ms))
+        )
     return body

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-
 from pmutwin_simulator.catalog import load_grid
 from pmutwin_simulator.contingency import Contingency
 from pmutwin_simulator.fast.engine import FastEngine
 from pmutwin_simulator.powerflow import PowerFlow
 from pmutwin_simulator.reference import AndesEngine
 from pmutwin_simulator.trials import Sampling, Trials
+
 from tests.services import shared
 
-CASES = {path.parent.name: tomllib.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("*/case.toml"))}
+CASES = {
+    path.parent.name: tomllib.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("*/case.toml"))
+}
 AGAINST_ANDES = [name for name, case in CASES.items() if "faults" in case]
 
 
@@ -37,8 +39,12 @@ def set_up(grid, fault):
 
 def differences(fast, andes, trial):
     """The worst difference in rotor angle about their mean (degrees) and in voltage (pu) over five seconds of a stable case."""
-    ours, theirs = (engine.trace(trial, Sampling(100, np.array([0.0035]), np.array([500])), 5) for engine in (fast, andes))
+    ours, theirs = (
+        engine.trace(trial, Sampling(100, np.array([0.0035]), np.array([500])), 5) for engine in (fast, andes)
+    )
     assert max(ours.spread_deg[0], theirs.spread_deg[0]) < 360
     live = abs(ours.voltage_pu) > 1e-3  # ANDES leaves a dead bus at its last voltage
     error_rad = (ours.rotor_rad - theirs.rotor_rad)[0]
-    return np.degrees(abs(error_rad - error_rad.mean(axis=1, keepdims=True)).max()), (abs(abs(ours.voltage_pu) - abs(theirs.voltage_pu)) * live).max()
+    return np.degrees(abs(error_rad - error_rad.mean(axis=1, keepdims=True)).max()), (
+        abs(abs(ours.voltage_pu) - abs(theirs.voltage_pu)) * live
+    ).max()

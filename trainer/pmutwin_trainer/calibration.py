@@ -25,7 +25,9 @@ def _fit_logistic(evidence: np.ndarray, unstable: np.ndarray) -> tuple[float, fl
     weights, ridge = prior.copy(), 0.3 * np.eye(3)
     for _ in range(60):
         p = 0.5 + 0.5 * np.tanh(inputs @ weights / 2)
-        step = np.linalg.solve((inputs.T * p * (1 - p)) @ inputs + ridge, inputs.T @ (p - unstable) + ridge @ (weights - prior))
+        step = np.linalg.solve(
+            (inputs.T * p * (1 - p)) @ inputs + ridge, inputs.T @ (p - unstable) + ridge @ (weights - prior)
+        )
         weights -= step / max(1, np.linalg.norm(step))
     return float(weights[0]), float(weights[1]), float(weights[2])
 
@@ -41,7 +43,9 @@ def calibrate(model: Model, sets: Sequence[Examples]) -> Calibration:
     rising = np.sort(p)
     stable_below = rising[min(np.searchsorted(np.cumsum(rising), _MISSED_SHARE * unstable.sum()), len(p) - 1)]
     falling = rising[::-1]
-    unstable_above = falling[min(np.searchsorted(np.cumsum(1 - falling), _FALSE_ALARM_SHARE * (~unstable).sum()), len(p) - 1)]
+    unstable_above = falling[
+        min(np.searchsorted(np.cumsum(1 - falling), _FALSE_ALARM_SHARE * (~unstable).sum()), len(p) - 1)
+    ]
 
     quantiles = []
     for examples, each in zip(sets, outputs, strict=True):

@@ -56,7 +56,12 @@ CLEAN_AND_NOISY = [Conditions(), Conditions(impairments=Impairments(30))]
 
 
 def measure(
-    study: Study, trials: Trials, buses: tuple[int, ...], conditions: Conditions, random: np.random.Generator, after_s: float
+    study: Study,
+    trials: Trials,
+    buses: tuple[int, ...],
+    conditions: Conditions,
+    random: np.random.Generator,
+    after_s: float,
 ) -> list[FrameBlock]:
     """Noise-free frames from the PMUs at `buses`, with each fault starting anywhere between two frames."""
     blocks, _ = conditions.recorder(after_s).record(study.grid, study.engine, trials, random.random(len(trials)))

@@ -79,7 +79,9 @@ class Source:
         """The trials that could be assessed. With no `conditions`, they vary from event to event."""
         grid_hz, channels = self.study.grid.frequency_hz, len(self.buses)
         for rows in np.array_split(random.permutation(len(trials)), math.ceil(len(trials) / _GROUP)):
-            blocks = measure(self.study, trials[rows], self.buses, conditions or varied_sampling(random), random, after_s)
+            blocks = measure(
+                self.study, trials[rows], self.buses, conditions or varied_sampling(random), random, after_s
+            )
             for row, block in zip(rows, blocks, strict=True):
                 block = (conditions or varied_damage(random, channels)).apply(block, random)
                 found = Detector(grid_hz).feed(block) if len(block) else []
@@ -89,7 +91,12 @@ class Source:
                         yield row, found[0], summary, block
 
     def cut(
-        self, trials: Trials, unstable: np.ndarray, cct_s: np.ndarray, random: np.random.Generator, conditions: Conditions | None
+        self,
+        trials: Trials,
+        unstable: np.ndarray,
+        cct_s: np.ndarray,
+        random: np.random.Generator,
+        conditions: Conditions | None,
     ) -> Cut:
         found = [(row, summary) for row, _, summary, _ in self.detect(trials, random, conditions)]
         if not found:
@@ -115,7 +122,9 @@ class Source:
             *(cct_s[near] + random.normal(0, width_s, len(near)) for width_s in (0.012, 0.035)),
             *(drawn, pairs.duration_s[near], pairs.duration_s[far]),
         ])  # fmt: skip
-        durations = np.where(long | (durations < shortest_s), random.uniform(0.015, LONGEST_CCT_S, len(rows)), durations)
+        durations = np.where(
+            long | (durations < shortest_s), random.uniform(0.015, LONGEST_CCT_S, len(rows)), durations
+        )
         return self.cut(pairs[rows].lasting(durations), durations > cct_s[rows], cct_s[rows], random, None)
 
     def with_other_faults(self) -> Source:
@@ -128,7 +137,9 @@ class Source:
             along = Fault(line=known.trips[0], position=round(random.uniform(0.02, 0.98), 2))
             resisted = Fault(known.fault_bus, x_pu=round(10 ** random.uniform(-3, -1.3), 4))
             others += [Contingency((along,), known.trips), Contingency((resisted,), known.trips)]
-        return Source(Study(study.whole_grid, msgspec.structs.replace(study.scenario, contingencies=tuple(others))), self.buses)
+        return Source(
+            Study(study.whole_grid, msgspec.structs.replace(study.scenario, contingencies=tuple(others))), self.buses
+        )
 
 
 def _training_piece(usual: Source, other: Source, seed: int, salt: int, number: int) -> Cut:
@@ -145,7 +156,9 @@ def training_cuts(source: Source, count: int, seed: int, salt: int, jobs: int | 
     yield from ordered_map(work, range(1, 1 + more), jobs, processes=more > 3)
 
 
-def _natural_piece(source: Source, seed: int, purpose: Purpose, salt: int, conditions: list[Conditions], piece: tuple[int, int, int]) -> list[Cut]:
+def _natural_piece(
+    source: Source, seed: int, purpose: Purpose, salt: int, conditions: list[Conditions], piece: tuple[int, int, int]
+) -> list[Cut]:
     random = generator(seed, purpose, salt, piece[0])
     labelled = source.study.label(random, *piece[1:])
     cct_s = critical_times(source.study.engine, labelled.trials, SEARCH)
@@ -153,11 +166,21 @@ def _natural_piece(source: Source, seed: int, purpose: Purpose, salt: int, condi
 
 
 def natural_examples(
-    source: Source, scaler: Scaler, count: int, seed: int, purpose: Purpose, salt: int, conditions: list[Conditions], jobs: int | None
+    source: Source,
+    scaler: Scaler,
+    count: int,
+    seed: int,
+    purpose: Purpose,
+    salt: int,
+    conditions: list[Conditions],
+    jobs: int | None,
 ) -> list[Examples]:
     """Faults drawn as for a dataset, under each of the conditions: for calibrating and for comparing models."""
     work = partial(_natural_piece, source, seed, purpose, salt, conditions)
-    parts = [[cut.scaled(scaler) for cut in cuts] for cuts in ordered_map(work, pieces(count, 512), jobs, processes=count > 1000)]
+    parts = [
+        [cut.scaled(scaler) for cut in cuts]
+        for cuts in ordered_map(work, pieces(count, 512), jobs, processes=count > 1000)
+    ]
     return [Examples.join(list(column)) for column in zip(*parts, strict=True)]
 
 
@@ -168,7 +191,9 @@ def _swing_piece(source: Source, seed: int, number: int) -> tuple[np.ndarray, np
     close = np.flatnonzero(np.isfinite(cct_s))[:128]
     rows = np.concatenate([close, np.arange(16)])
     widths_s = random.choice([0.003, 0.01, 0.04], len(close))
-    trials = pairs[rows].lasting(np.append(np.maximum(cct_s[close] + random.normal(0, widths_s), 0.02), pairs.duration_s[:16]))
+    trials = pairs[rows].lasting(
+        np.append(np.maximum(cct_s[close] + random.normal(0, widths_s), 0.02), pairs.duration_s[:16])
+    )
     unstable = engine.spread_deg(trials, DEFAULT_RULE) > DEFAULT_RULE.limit_deg
     features, labels = [], []
     for row, event, summary, block in source.detect(trials, random, None, DEFAULT_RULE.horizon_s + 0.1):

@@ -5,7 +5,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 
-def new_figure(rows: int = 1, columns: int = 1, *, height: float = 4, width: float = 9, share_x: bool = False) -> tuple[Figure, list[Any]]:
+def new_figure(
+    rows: int = 1, columns: int = 1, *, height: float = 4, width: float = 9, share_x: bool = False
+) -> tuple[Figure, list[Any]]:
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = list(figure.subplots(rows, columns, sharex=share_x, squeeze=False).flat)
     for panel in axes:

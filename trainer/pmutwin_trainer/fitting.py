@@ -74,13 +74,19 @@ class Task:
 
 def tasks(examples: Examples, contingencies: Sequence[str], quiet_columns: int) -> dict[str, Task]:
     """The regressors get a task only where some CCTs are known."""
-    found = {"classifier": Task(classifier_loss, examples.features, (examples.unstable, examples.cct_s - examples.duration_s))}
+    found = {
+        "classifier": Task(
+            classifier_loss, examples.features, (examples.unstable, examples.cct_s - examples.duration_s)
+        )
+    }
     if not np.isnan(examples.cct_s).all():
         found["cct"] = Task(cct_loss, examples.features, (examples.cct_s,))
     places = {name: k for k, name in enumerate(contingencies)}
     place = np.array([places.get(name, -1) for name in examples.contingency])
     if (rows := (place >= 0) & ~np.isnan(examples.cct_s)).any():
-        found["screen"] = Task(screen_loss, examples.features[rows, :quiet_columns], (examples.cct_s[rows], place[rows]))
+        found["screen"] = Task(
+            screen_loss, examples.features[rows, :quiet_columns], (examples.cct_s[rows], place[rows])
+        )
     return found
 
 
@@ -107,7 +113,9 @@ def fit(
     steps = max(math.ceil(epochs * per_epoch), 20)
     network.to(place).train(not keep_statistics)
     groups = [[p for p in network.parameters() if (p.ndim > 1) == matrix] for matrix in (True, False)]
-    optimiser = torch.optim.AdamW([{"params": groups[0], "weight_decay": decay}, {"params": groups[1], "weight_decay": 0}], fused=True)
+    optimiser = torch.optim.AdamW(
+        [{"params": groups[0], "weight_decay": decay}, {"params": groups[1], "weight_decay": 0}], fused=True
+    )
     random = torch.Generator().manual_seed(seed)
     for step in range(steps):
         if step % per_epoch == 0:
@@ -147,7 +155,16 @@ def fit_together(
         # The classifier is the slowest, and the others make use of the time that it takes.
         rounds = epochs * (1 if name == "classifier" else 1.5)
         batch = 512 if len(work[name].features) > 50_000 else 256
-        fit(networks[name], work[name], rounds, seed=seed, batch=batch, name=_TITLES[name], progress=report, **options(name))
+        fit(
+            networks[name],
+            work[name],
+            rounds,
+            seed=seed,
+            batch=batch,
+            name=_TITLES[name],
+            progress=report,
+            **options(name),
+        )
 
     with ThreadPoolExecutor(cores(jobs)) as pool:
         try:

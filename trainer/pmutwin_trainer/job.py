@@ -61,7 +61,9 @@ def _run(request: Request) -> Report:
         outcome = update.to_scenario(parse_scenario(drift.scenario))
     else:
         outcome = update.from_windows(LabelledWindows.from_bytes(drift.windows))
-    return Report(outcome.reason, True, registry.publish(outcome.bundle, drift.id).card.name if outcome.bundle else None)
+    return Report(
+        outcome.reason, True, registry.publish(outcome.bundle, drift.id).card.name if outcome.bundle else None
+    )
 
 
 def main() -> None:

@@ -125,7 +125,9 @@ class CctRegressor(Perceptron):
 
     def forward(self, features: Tensor) -> Tensor:
         raw = super().forward(features)
-        return torch.stack([CCT_CENTRE_S + CCT_UNIT_S * raw[:, 0], 1e-3 + 0.01 * nn.functional.softplus(raw[:, 1])], dim=1)
+        return torch.stack(
+            [CCT_CENTRE_S + CCT_UNIT_S * raw[:, 0], 1e-3 + 0.01 * nn.functional.softplus(raw[:, 1])], dim=1
+        )
 
 
 class Screen(Perceptron):

@@ -84,7 +84,9 @@ class Trainable:
 
     def pack(self, card: Card, grid: Grid) -> Bundle:
         # Γ spans many orders of magnitude and needs few digits, which is what bfloat16 is for.
-        gamma = {f"{network}.{name}": each.bfloat16() for network, part in self.gamma.items() for name, each in part.items()}
+        gamma = {
+            f"{network}.{name}": each.bfloat16() for network, part in self.gamma.items() for name, each in part.items()
+        }
         files = {
             "grid.json": encode_grid(grid),
             "scaler.safetensors": safetensors.numpy.save(self.scaler.arrays),

@@ -85,7 +85,9 @@ class Registry:
             with self._lock():
                 pass
         except OSError as error:
-            raise PmutwinError(f"Cannot write to {self.folder}: {error.strerror}. Set PMUTWIN_HOME to another folder.") from None
+            raise PmutwinError(
+                f"Cannot write to {self.folder}: {error.strerror}. Set PMUTWIN_HOME to another folder."
+            ) from None
 
     def _files(self) -> dict[str, Path]:
         shipped = {_card(path).name: path for path in SHIPPED.glob(f"{self.grid}.zip")}

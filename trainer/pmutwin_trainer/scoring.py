@@ -97,7 +97,15 @@ def scores(model: str, events: pd.DataFrame, snr_db: float | None = None) -> Sco
     )
 
 
-def _play(model: Model, twin: Twin | None, block: FrameBlock, onset_s: float, cleared_s: float, rate_hz: float, contingency: str) -> dict[str, Any]:
+def _play(
+    model: Model,
+    twin: Twin | None,
+    block: FrameBlock,
+    onset_s: float,
+    cleared_s: float,
+    rate_hz: float,
+    contingency: str,
+) -> dict[str, Any]:
     """The processor's first and last word on the fault at `onset_s`."""
     processor = Processor("test", model)
     events = [event for event in processor.feed(block) if isinstance(event, Verdict)] + processor.finish()
@@ -121,7 +129,9 @@ def _play(model: Model, twin: Twin | None, block: FrameBlock, onset_s: float, cl
     return row
 
 
-def _judge(model: Model, twin: Twin | None, study: Study, labelled: Labelled, conditions: Conditions, seed: int) -> list[dict[str, Any]]:
+def _judge(
+    model: Model, twin: Twin | None, study: Study, labelled: Labelled, conditions: Conditions, seed: int
+) -> list[dict[str, Any]]:
     trials, random = labelled.trials, np.random.default_rng(seed)
     phase, rows = random.random(len(trials)), [{"lost_s": np.nan} for _ in range(len(trials))]
     pending = np.arange(len(trials))
@@ -140,11 +150,25 @@ def _judge(model: Model, twin: Twin | None, study: Study, labelled: Labelled, co
     return rows
 
 
-_COLUMNS = ("p_unstable", "cct_s", "cct_low_s", "decided_s", "lost_s", "clearing_error_frames", "ranked_cct_s", "twin_cct_s")
+_COLUMNS = (
+    "p_unstable",
+    "cct_s",
+    "cct_low_s",
+    "decided_s",
+    "lost_s",
+    "clearing_error_frames",
+    "ranked_cct_s",
+    "twin_cct_s",
+)
 
 
 def _score_piece(
-    model: Model, study: Study, conditions: Sequence[Conditions], seed: int, with_twin: bool, piece: tuple[int, Any, int]
+    model: Model,
+    study: Study,
+    conditions: Sequence[Conditions],
+    seed: int,
+    with_twin: bool,
+    piece: tuple[int, Any, int],
 ) -> list[pd.DataFrame]:
     """`piece` has either a number of faults to draw, or the faults of a dataset."""
     random = generator(seed, Purpose.SCORING, piece[0])
@@ -157,7 +181,13 @@ def _score_piece(
         "true_cct_s": critical_times(study.engine, labelled.trials, _SEARCH),
     }
     noise_seed, twin = int(random.integers(2**62)), Twin(study.whole_grid) if with_twin else None
-    tables = (pd.DataFrame(_judge(model, twin, study, labelled, each, noise_seed), columns=[*_COLUMNS, "first_verdict", "verdict", "twin_trip"]) for each in conditions)
+    tables = (
+        pd.DataFrame(
+            _judge(model, twin, study, labelled, each, noise_seed),
+            columns=[*_COLUMNS, "first_verdict", "verdict", "twin_trip"],
+        )
+        for each in conditions
+    )
     return [table.astype(dict.fromkeys(_COLUMNS, float)).assign(**truth) for table in tables]
 
 

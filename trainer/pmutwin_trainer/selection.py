@@ -131,7 +131,9 @@ class Selection:
     noise_mic: float
 
 
-def select_features(frame: pd.DataFrame, target: str, *, least_mic: float = 0.1, most_correlation: float = 0.5) -> Selection:
+def select_features(
+    frame: pd.DataFrame, target: str, *, least_mic: float = 0.1, most_correlation: float = 0.5
+) -> Selection:
     """Goes down the MIC ranking, and keeps each feature that does not correlate with one that is already kept."""
     if target not in frame.columns or frame.shape[1] < 2 or not frame.columns.is_unique:
         raise PmutwinError(f"The frame needs a column {target!r}, and features with names of their own.")

@@ -64,7 +64,10 @@ class Shelf:
         def likeness(card: Card) -> float:
             return max(len(given & set(own)) / len(given | set(own)) for own in (card.buses, card.grid_buses))
 
-        fits = sorted(((likeness(card), name) for name, card in self._cards.items() if given <= set(card.grid_buses)), reverse=True)
+        fits = sorted(
+            ((likeness(card), name) for name, card in self._cards.items() if given <= set(card.grid_buses)),
+            reverse=True,
+        )
         if len(fits) > 1 and fits[0][0] == fits[1][0] >= 0.5:
             raise PmutwinError(f"These buses fit both {fits[0][1]} and {fits[1][1]}. Name one with --grid.")
         return fits[0][1] if fits and fits[0][0] >= 0.5 else None

@@ -72,7 +72,9 @@ def train_bundle(
     examples = Examples.join(parts)
     del parts, first
     if examples.unstable.mean() < 0.02 or examples.unstable.mean() > 0.98:
-        raise PmutwinError(f"Nearly every fault in {study.scenario.name} ends the same way. Change its duration_s or load.")
+        raise PmutwinError(
+            f"Nearly every fault in {study.scenario.name} ends the same way. Change its duration_s or load."
+        )
     features, outcomes = swing_examples(source, int(np.clip(samples / 50, 100, 8000)), seed, jobs)
     progress("Simulating faults", samples, samples)
 
@@ -81,7 +83,9 @@ def train_bundle(
     torch.manual_seed(seed)
     model = Trainable(scaler, networks.build(scaler.columns, len(names), networks.WIDTHS), {}, {})
     fit_together(model.networks, work, epochs, seed, jobs, progress)
-    model.gamma = {name: scp.importance(model.networks[name], work[name].features) for name in ("classifier", "cct", "screen")}
+    model.gamma = {
+        name: scp.importance(model.networks[name], work[name].features) for name in ("classifier", "cct", "screen")
+    }
     notes: tuple[str, ...] = ()
     if regressor != DEFAULT_REGRESSOR:
         from pmutwin_trainer.regressors.serving import REFITTED_NOTE, fit_to_onnx

@@ -69,7 +69,15 @@ class Outcome:
     reason: str
 
 
-def learn(model: Trainable, new: Examples, old: list[Examples], contingencies: tuple[str, ...], recipe: Recipe, jobs: int | None, progress: Progress) -> None:
+def learn(
+    model: Trainable,
+    new: Examples,
+    old: list[Examples],
+    contingencies: tuple[str, ...],
+    recipe: Recipe,
+    jobs: int | None,
+    progress: Progress,
+) -> None:
     """Fits the networks in place, then merges each one's Γ with that of the new data."""
     quiet = model.scaler.columns.quiet
     work = tasks(Examples.join([new, *old]), contingencies, quiet)
@@ -81,7 +89,9 @@ def learn(model: Trainable, new: Examples, old: list[Examples], contingencies: t
 
     fit_together(model.networks, work, recipe.epochs, recipe.seed, jobs, progress, options)
     for name, task in tasks(new, contingencies, quiet).items():
-        model.gamma[name] = scp.merge(model.gamma[name], scp.importance(model.networks[name], task.features), recipe.alpha)
+        model.gamma[name] = scp.merge(
+            model.gamma[name], scp.importance(model.networks[name], task.features), recipe.alpha
+        )
 
 
 def judged_right(model: Model, examples: Examples) -> np.ndarray:
@@ -111,7 +121,13 @@ class Update:
 
     def __init__(self, bundle: Bundle, recipe: Recipe, jobs: int | None = None, progress: Progress = silent) -> None:
         grid = decode_grid(bundle.files["grid.json"])
-        self._present, self._grid, self._recipe, self._jobs, self._progress = Model(bundle), grid, recipe, jobs, progress
+        self._present, self._grid, self._recipe, self._jobs, self._progress = (
+            Model(bundle),
+            grid,
+            recipe,
+            jobs,
+            progress,
+        )
         self._known = [parse_scenario(fields) for fields in bundle.card.scenarios]
         self._salt = 1000 * bundle.card.version
 
@@ -120,7 +136,9 @@ class Update:
 
     def _held_out(self, source: Source, count: int, purpose: Purpose, conditions: list[Conditions]) -> list[Examples]:
         self._salt += 1
-        return natural_examples(source, self._present.scaler, count, self._recipe.seed, purpose, self._salt, conditions, self._jobs)
+        return natural_examples(
+            source, self._present.scaler, count, self._recipe.seed, purpose, self._salt, conditions, self._jobs
+        )
 
     def _simulate(self, source: Source, count: int) -> Examples:
         self._salt += 1
@@ -143,7 +161,13 @@ class Update:
     def from_windows(self, windows: LabelledWindows) -> Outcome:
         """The labels may be wrong, so nothing is calibrated on them, and a third of them judge the result."""
         rows = np.arange(len(windows.unstable))
-        cut = Cut(windows.summaries, windows.unstable, windows.summaries.scalar("duration_s"), windows.cct_s, np.full(len(rows), "", object))
+        cut = Cut(
+            windows.summaries,
+            windows.unstable,
+            windows.summaries.scalar("duration_s"),
+            windows.cct_s,
+            np.full(len(rows), "", object),
+        )
         examples = cut.scaled(self._present.scaler)
         if min(examples.unstable.sum(), (~examples.unstable).sum()) < _LEAST_WINDOWS_PER_CLASS:
             return Outcome(None, f"the labelled events need at least {_LEAST_WINDOWS_PER_CLASS} of each outcome")
@@ -151,17 +175,29 @@ class Update:
         repeats = max(self._recipe.samples // (10 * len(new)), 1)  # so that rehearsal does not drown them
         return self._attempt(Examples.join([new] * repeats), examples[rows % 3 == 0], [], self._known, None)
 
-    def _attempt(self, new: Examples, test: Examples, calibration: list[Examples], old: list[Scenario], scenario: Scenario | None) -> Outcome:
+    def _attempt(
+        self, new: Examples, test: Examples, calibration: list[Examples], old: list[Scenario], scenario: Scenario | None
+    ) -> Outcome:
         recipe, present, card = self._recipe, self._present, self._present.card
         sources = [self._source(known) for known in old]
         share = max(recipe.samples // (3 * max(len(old), 1)), recipe.samples // 8)
         rehearsed = [self._simulate(source, share) for source in sources] if recipe.rehearse else []
         old_tests = [self._held_out(source, recipe.held_out, Purpose.GATE, [Conditions()])[0] for source in sources]
         for source in sources:
-            calibration += self._held_out(source, recipe.held_out // len(sources) + 200, Purpose.CALIBRATION, CLEAN_AND_NOISY)
+            calibration += self._held_out(
+                source, recipe.held_out // len(sources) + 200, Purpose.CALIBRATION, CLEAN_AND_NOISY
+            )
         scenarios = tuple(map(describe, [*old, scenario] if scenario else old))
         method = recipe.method + " with rehearsal" * bool(rehearsed)
-        card = msgspec.structs.replace(card, parent=card.name, version=card.version + 1, scenarios=scenarios, method=method, seed=recipe.seed, samples=len(new))
+        card = msgspec.structs.replace(
+            card,
+            parent=card.name,
+            version=card.version + 1,
+            scenarios=scenarios,
+            method=method,
+            seed=recipe.seed,
+            samples=len(new),
+        )
 
         for wider in (False, True):
             torch.manual_seed(recipe.seed)
@@ -173,9 +209,13 @@ class Update:
 
                 known = Examples.join([new, *rehearsed])
                 refit = not np.isnan(known.cct_s).all()
-                model.graphs["cct"] = fit_to_onnx(card.regressor, known, recipe.seed) if refit else present.bundle.files["cct.onnx"]
+                model.graphs["cct"] = (
+                    fit_to_onnx(card.regressor, known, recipe.seed) if refit else present.bundle.files["cct.onnx"]
+                )
             bundle = model.pack(card, self._grid)
-            candidate = Model(bundle.with_card(calibration=calibrate(Model(bundle), calibration)) if calibration else bundle)
+            candidate = Model(
+                bundle.with_card(calibration=calibrate(Model(bundle), calibration)) if calibration else bundle
+            )
 
             before, after = judged_right(present, test), judged_right(candidate, test)
             change = f"{before.mean():.1%} to {after.mean():.1%} on {len(test):,} held-out events"
@@ -186,10 +226,16 @@ class Update:
                 for known, each in zip(old, old_tests, strict=True)
             }
             if max(losses.values(), default=0) <= recipe.tolerance:
-                named = [*zip((known.name for known in old), old_tests, strict=True), (scenario.name if scenario else "labelled events", test)]
+                named = [
+                    *zip((known.name for known in old), old_tests, strict=True),
+                    (scenario.name if scenario else "labelled events", test),
+                ]
                 scores = {name: _summary(candidate, each) for name, each in named}
                 return Outcome(candidate.bundle.with_card(scores=scores), f"accuracy went from {change}")
             if recipe.method == "finetune":
                 break
         worst = max(losses, key=lambda name: losses[name])
-        return Outcome(None, f"the candidate loses {100 * losses[worst]:.1f} points in {worst}, and may lose {100 * recipe.tolerance:g}")
+        return Outcome(
+            None,
+            f"the candidate loses {100 * losses[worst]:.1f} points in {worst}, and may lose {100 * recipe.tolerance:g}",
+        )

@@ -46,19 +46,33 @@ class Commentary:
             case Verdict() | Label() if event.source.endswith(BULK_SUFFIX):
                 self._bulk += isinstance(event, Label)
                 if isinstance(event, Label) and self._bulk % _BULK_REPORTED_EVERY == 0:
-                    show(f"          {self._bulk} labelled in bulk so far; recent accuracy {wording.percent(event.accuracy)}", "dim")
+                    show(
+                        f"          {self._bulk} labelled in bulk so far; recent accuracy {wording.percent(event.accuracy)}",
+                        "dim",
+                    )
             case Revision():
                 changed = f"Now {wording.ANSWERS[event.verdict]}. " * (event.verdict != event.first_verdict)
                 show(f"          {changed}{wording.explanation(event)}", None if changed else "dim")
             case Verdict():
                 when, cells = datetime.fromtimestamp(event.fault_ns // NS, UTC), wording.verdict_cells(event)
                 numbers = "  ".join(f"{name} {cells[name]:>7}" for name in ("Lasted", "CCT", "Margin", "P(unstable)"))
-                show(f"{when:%H:%M:%S}  {wording.ANSWERS[event.verdict]:11} {wording.explanation(event) or numbers}", f"bold {STYLES[event.verdict]}")
+                show(
+                    f"{when:%H:%M:%S}  {wording.ANSWERS[event.verdict]:11} {wording.explanation(event) or numbers}",
+                    f"bold {STYLES[event.verdict]}",
+                )
             case Label():
-                truth = ("stable" if event.stable else "unstable") + f", CCT {wording.milliseconds(event.cct_s)}" * (event.cct_s is not None)
+                truth = ("stable" if event.stable else "unstable") + f", CCT {wording.milliseconds(event.cct_s)}" * (
+                    event.cct_s is not None
+                )
                 judged = {True: "right", False: "WRONG", None: "not judged"}[event.correct]
-                show(f"          Truth: {truth}. The network was {judged}; recent accuracy {wording.percent(event.accuracy)}.", None if event.correct else "red")
+                show(
+                    f"          Truth: {truth}. The network was {judged}; recent accuracy {wording.percent(event.accuracy)}.",
+                    None if event.correct else "red",
+                )
             case Drift():
                 show(f"⚠ Drift: {event.reason}.", "bold red")
             case ModelChange():
-                show(f"★ Now serving {event.model}." if event.published else f"No new model: {event.reason}.", "bold cyan")
+                show(
+                    f"★ Now serving {event.model}." if event.published else f"No new model: {event.reason}.",
+                    "bold cyan",
+                )

@@ -18,12 +18,23 @@ Name = Annotated[str | None, Argument(metavar="[MODEL]", help="A model's name.")
 
 def _show_scores(results: list[dict[str, Any]]) -> None:
     def row(scores: dict[str, Any]) -> dict[str, str]:
-        shares = {"Accuracy": "accuracy", "Missed": "missed", "False alarms": "false_alarms", "Uncertain": "uncertain", "Cannot assess": "cannot_assess", "Final verdict": "final_accuracy"}
+        shares = {
+            "Accuracy": "accuracy",
+            "Missed": "missed",
+            "False alarms": "false_alarms",
+            "Uncertain": "uncertain",
+            "Cannot assess": "cannot_assess",
+            "Final verdict": "final_accuracy",
+        }
         times = {"CCT error": "cct_mae_s"}
         if scores["twin_line_identified"] is not None:
             shares["Twin: line"], times["Twin: CCT error"] = "twin_line_identified", "twin_cct_mae_s"
-        cells = {"SNR": "clean" if scores["snr_db"] is None else f"{scores['snr_db']:g} dB"} | {title: percent(scores[key], 2) for title, key in shares.items()}
-        return cells | {title: "–" if scores[key] is None else f"{1000 * scores[key]:.1f} ms" for title, key in times.items()}
+        cells = {"SNR": "clean" if scores["snr_db"] is None else f"{scores['snr_db']:g} dB"} | {
+            title: percent(scores[key], 2) for title, key in shares.items()
+        }
+        return cells | {
+            title: "–" if scores[key] is None else f"{1000 * scores[key]:.1f} ms" for title, key in times.items()
+        }
 
     first = results[0]
     show(f"{first['model']} on {first['events']:,.0f} unseen faults, {first['unstable_share']:.0%} of them unstable:")
@@ -36,18 +47,36 @@ def train(
     n: Annotated[int, Option("-n", help="How many events to simulate and train on.")] = 100_000,
     seed: o.Seed = 0,
     data: o.Data = None,
-    buses: Annotated[str | None, Option(metavar="BUSES", help="Where the PMUs are, as in 3,16,30-39. By default everywhere.")] = None,
+    buses: Annotated[
+        str | None, Option(metavar="BUSES", help="Where the PMUs are, as in 3,16,30-39. By default everywhere.")
+    ] = None,
     epochs: Annotated[float, Option(help="Passes over the events.")] = 8,
-    regressor: Annotated[str, Option(metavar="NAME", help="The CCT regressor: resmlp, or one of the paper's ten.")] = "resmlp",
+    regressor: Annotated[
+        str, Option(metavar="NAME", help="The CCT regressor: resmlp, or one of the paper's ten.")
+    ] = "resmlp",
     jobs: o.Jobs = None,
     json: o.Json = False,
 ) -> None:
     """Train a model for a grid, and make it the active one."""
     with progress_bars() as progress:
-        card = pmutwin.train(grid, scenario, n, seed=seed, data=data, buses=o.bus_list(buses or ""), epochs=epochs, regressor=regressor, jobs=jobs, progress=progress)
+        card = pmutwin.train(
+            grid,
+            scenario,
+            n,
+            seed=seed,
+            data=data,
+            buses=o.bus_list(buses or ""),
+            epochs=epochs,
+            regressor=regressor,
+            jobs=jobs,
+            progress=progress,
+        )
     scores = {"model": card.name, **next(iter(card.scores.values()))}
     emit(scores) if json else _show_scores([scores])
-    say(f"{card.name} is now active." + f" `pmutwin models rollback --grid {card.grid}` undoes that." * (card.version > 1))
+    say(
+        f"{card.name} is now active."
+        + f" `pmutwin models rollback --grid {card.grid}` undoes that." * (card.version > 1)
+    )
 
 
 def evaluate(
@@ -56,7 +85,9 @@ def evaluate(
     n: Annotated[int, Option("-n", help="How many faults to score on.")] = 5000,
     seed: o.Seed = 0,
     data: o.Data = None,
-    levels: Annotated[str | None, Option("--snr", metavar="DB,...", help="One SNR or a sweep, as in clean,40,30,20.")] = None,
+    levels: Annotated[
+        str | None, Option("--snr", metavar="DB,...", help="One SNR or a sweep, as in clean,40,30,20.")
+    ] = None,
     rate: o.Rate = 100.0,
     pmu_class: o.Filter = None,
     lost: Annotated[float, Option(metavar="SHARE", help="Lose this share of the channels in each event.")] = 0.0,
@@ -71,13 +102,30 @@ def evaluate(
     """Score a model on unseen faults, through the real detector."""
     changes = o.impairment_changes(locals())
     try:
-        snr_db = [None if level == "clean" else float(level) for level in levels.replace(",", " ").split()] if levels else None
+        snr_db = (
+            [None if level == "clean" else float(level) for level in levels.replace(",", " ").split()]
+            if levels
+            else None
+        )
     except ValueError:
         raise PmutwinError(f"--snr takes numbers, as in 40,30,20, and not {levels!r}.") from None
     impairments = pmutwin.Impairments(**changes) if changes else None
     with progress_bars() as progress:
         results = pmutwin.evaluate(
-            grid, scenario, n, seed=seed, data=data, snr_db=snr_db, rate_hz=rate, impairments=impairments, lost=lost, twin=twin, model=model, plot=plot, jobs=jobs, progress=progress
+            grid,
+            scenario,
+            n,
+            seed=seed,
+            data=data,
+            snr_db=snr_db,
+            rate_hz=rate,
+            impairments=impairments,
+            lost=lost,
+            twin=twin,
+            model=model,
+            plot=plot,
+            jobs=jobs,
+            progress=progress,
         )
     if not json:
         return _show_scores([asdict(each) for each in results])
@@ -90,7 +138,9 @@ def update(
     grid: o.Grid = "ieee39",
     method: Annotated[str, Option(metavar="scp|finetune", help="finetune has no guard against forgetting.")] = "scp",
     n: Annotated[int | None, Option("-n", help="How many events to simulate of the new scenario.")] = None,
-    rehearse: Annotated[bool | None, Option("--rehearse/--no-rehearse", help="Also simulate the old scenarios afresh. On for scp.")] = None,
+    rehearse: Annotated[
+        bool | None, Option("--rehearse/--no-rehearse", help="Also simulate the old scenarios afresh. On for scp.")
+    ] = None,
     tolerance: Annotated[float, Option(metavar="SHARE", help="The accuracy that an old scenario may lose.")] = 0.01,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
@@ -98,7 +148,9 @@ def update(
 ) -> None:
     """Teach the active model a new scenario, and publish it if it is better."""
     with progress_bars() as progress:
-        result = pmutwin.update(scenario, grid, method, n=n, rehearse=rehearse, tolerance=tolerance, seed=seed, jobs=jobs, progress=progress)  # type: ignore[arg-type]
+        result = pmutwin.update(
+            scenario, grid, method, n=n, rehearse=rehearse, tolerance=tolerance, seed=seed, jobs=jobs, progress=progress
+        )  # type: ignore[arg-type]
     emit(result) if json else show(f"{'Published' if result.published else 'Kept'} {result.model}: {result.reason}.")
 
 
@@ -109,7 +161,13 @@ def list_models(grid: Annotated[str | None, Option(help="Only this grid's.")] = 
     if json:
         return emit_rows(found)
     rows = [
-        {"Model": row.model, "Active": "yes" * row.active, "Parent": row.parent if isinstance(row.parent, str) else None, "Made by": row.method, "Accuracy": ", ".join(f"{name} {percent(value)}" for name, value in row.accuracy.items())}
+        {
+            "Model": row.model,
+            "Active": "yes" * row.active,
+            "Parent": row.parent if isinstance(row.parent, str) else None,
+            "Made by": row.method,
+            "Accuracy": ", ".join(f"{name} {percent(value)}" for name, value in row.accuracy.items()),
+        }
         for row in found.itertuples()
     ]
     table(rows)
@@ -126,7 +184,10 @@ def _report(card: Any, json: bool, text: str) -> None:
 def show_model(model: Name = None, grid: o.Grid = "ieee39", json: o.Json = False) -> None:
     """Print a model's card. By default the active one's."""
     card = pmutwin.model_card(model, grid)
-    lines = [f"{card.name}: {card.method}, on {card.samples:,} events with seed {card.seed}" + f", from {card.parent}" * bool(card.parent)]
+    lines = [
+        f"{card.name}: {card.method}, on {card.samples:,} events with seed {card.seed}"
+        + f", from {card.parent}" * bool(card.parent)
+    ]
     lines += [f"PMUs at {len(card.buses)} of {len(card.grid_buses)} buses; CCT by {card.regressor}", *card.notes]
     for name, scores in card.scores.items():
         lines += [f"In {name}:", *(f"  {key:24}{value:.4g}" for key, value in scores.items() if value is not None)]
@@ -143,7 +204,9 @@ def rollback(model: Name = None, grid: o.Grid = "ieee39", json: o.Json = False) 
 @models.command()
 def export(
     model: Name = None,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="By default the model's name and .zip.")] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="By default the model's name and .zip.")
+    ] = None,
     grid: o.Grid = "ieee39",
     json: o.Json = False,
 ) -> None:
@@ -154,7 +217,9 @@ def export(
 
 def reproduce(
     paper: Annotated[str, Argument(metavar="scp-drsn|cct", help="Which paper's study.")],
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where the report and its CSV files go.")] = Path("report"),
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="DIR", help="Where the report and its CSV files go.")
+    ] = Path("report"),
     quick: Annotated[bool, Option("--quick", help="A small version, in under two minutes.")] = False,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,

@@ -16,7 +16,9 @@ def _outlets(given: dict[str, Any]) -> Any:
     from pmutwin.cli.commentary import Commentary
     from pmutwin.live import Outlets
 
-    named = {name: given[name] for name in ("host", "port", "prometheus", "record", "watch") if given.get(name) is not None}
+    named = {
+        name: given[name] for name in ("host", "port", "prometheus", "record", "watch") if given.get(name) is not None
+    }
     # A script has nobody to look at a page, and should end when its replay does.
     browser = given.get("browser", False) and sys.stdout.isatty()
     return Outlets(**named, browser=browser, on_event=Commentary(json=given["json"], file=given.get("file")))
@@ -29,7 +31,9 @@ def demo(
     seed: o.Seed = 0,
     snr: o.Snr = None,
     drift_after: Annotated[int | None, Option(metavar="N", help="Change the grid after this many faults.")] = None,
-    change_to: Annotated[str | None, Option(metavar="SCENARIO", help="What to change it to. By default outage.")] = None,
+    change_to: Annotated[
+        str | None, Option(metavar="SCENARIO", help="What to change it to. By default outage.")
+    ] = None,
     kafka: o.Kafka = None,
     host: o.Host = "127.0.0.1",
     port: o.Port = None,
@@ -41,12 +45,23 @@ def demo(
 ) -> None:
     """Watch the whole loop: faults, verdicts, drift and an update."""
     pmutwin.demo(
-        grid, events=events, speed=o.speed(speed), seed=seed, snr_db=snr, drift_after=drift_after, change_to=change_to, kafka=kafka, recordings=recordings, outlets=_outlets(locals())
+        grid,
+        events=events,
+        speed=o.speed(speed),
+        seed=seed,
+        snr_db=snr,
+        drift_after=drift_after,
+        change_to=change_to,
+        kafka=kafka,
+        recordings=recordings,
+        outlets=_outlets(locals()),
     )
 
 
 def replay(
-    file: Annotated[str, Argument(metavar="FILE", help="A recording, a scenario's TOML file, or tcp://HOST:PORT?id=N.")],
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A recording, a scenario's TOML file, or tcp://HOST:PORT?id=N.")
+    ],
     grid: o.AnyGrid = None,
     map_file: o.Map = None,
     speed: o.Speed = "1",
@@ -54,7 +69,9 @@ def replay(
     events: Annotated[int | None, Option(metavar="N", help="How many faults of a scenario. By default 20.")] = None,
     name: Annotated[str | None, Option(help="The source's name. By default the file's.")] = None,
     kafka: o.Kafka = None,
-    c37118: Annotated[int | None, Option("--c37118", metavar="PORT", help="Serve it as a C37.118 stream on this port.")] = None,
+    c37118: Annotated[
+        int | None, Option("--c37118", metavar="PORT", help="Serve it as a C37.118 stream on this port.")
+    ] = None,
     snr: o.Snr = None,
     drop: o.Drop = None,
     dead: o.Dead = None,
@@ -76,7 +93,17 @@ def replay(
     """Play a recording into the twin, into Kafka, or out as a PMU."""
     impairments = pmutwin.Impairments(**o.impairment_changes(locals()), seed=seed)
     pmutwin.replay(
-        file, grid=grid, map=map_file, speed=o.speed(speed), loop=loop, events=events, impairments=impairments, name=name, kafka=kafka, c37118=c37118, outlets=_outlets(locals())
+        file,
+        grid=grid,
+        map=map_file,
+        speed=o.speed(speed),
+        loop=loop,
+        events=events,
+        impairments=impairments,
+        name=name,
+        kafka=kafka,
+        c37118=c37118,
+        outlets=_outlets(locals()),
     )
 
 
@@ -108,14 +135,25 @@ def inject(
     if trip and fault_bus is None:
         raise pmutwin.PmutwinError("--trip clears a fault. Name its bus with --fault-bus.")
     fault = None if fault_bus is None else (fault_bus, trip, duration)
-    pmutwin.inject(impairments=changes, clear=clear, fault=fault, scenario=scenario, source=source, kafka=kafka, host=host, port=port)
+    pmutwin.inject(
+        impairments=changes,
+        clear=clear,
+        fault=fault,
+        scenario=scenario,
+        source=source,
+        kafka=kafka,
+        host=host,
+        port=port,
+    )
     emit({"injected": True}) if json else say("The stream has taken it.")
 
 
 def serve(
     role: Annotated[str, Argument(metavar="simulator|processor|trainer", help="Which service.")],
     kafka: Annotated[str, Option(metavar="HOST:PORT", envvar="PMUTWIN_KAFKA", help="The broker.")],
-    grid: Annotated[str | None, Option(help="By default ieee39; a processor serves every grid that has a model.")] = None,
+    grid: Annotated[
+        str | None, Option(help="By default ieee39; a processor serves every grid that has a model.")
+    ] = None,
     scenario: o.Scenario = "base",
     source: Annotated[str | None, Option(help="Simulator: the source's name. By default the grid's.")] = None,
     speed: o.Speed = "1",
@@ -124,16 +162,34 @@ def serve(
     labels: Annotated[bool, Option("--labels/--no-labels", help="Simulator: publish each true outcome.")] = True,
     drift_level: Annotated[float, Option(metavar="SHARE", help="Processor: raise drift below this accuracy.")] = 0.95,
     twin: Annotated[bool, Option("--twin/--no-twin", help="Processor: check each event by re-simulating it.")] = True,
-    update_samples: Annotated[int | None, Option(metavar="N", help="Trainer: events to simulate for an update.")] = None,
+    update_samples: Annotated[
+        int | None, Option(metavar="N", help="Trainer: events to simulate for an update.")
+    ] = None,
     host: o.Host = "127.0.0.1",
     port: o.Port = None,
     prometheus: o.Prometheus = None,
-    watch: Annotated[list[str] | None, Option(metavar="SOURCE", help="Whose waveforms go to Prometheus. May repeat.")] = None,
+    watch: Annotated[
+        list[str] | None, Option(metavar="SOURCE", help="Whose waveforms go to Prometheus. May repeat.")
+    ] = None,
     record: o.Record = None,
     recordings: o.Recordings = None,
     json: o.Json = False,
 ) -> None:
     """Run the simulator, a processor or the trainer as a service on Kafka."""
     given = locals()
-    same = {name: given[name] for name in ("grid", "scenario", "source", "seed", "events", "labels", "drift_level", "twin", "update_samples", "recordings")}
+    same = {
+        name: given[name]
+        for name in (
+            "grid",
+            "scenario",
+            "source",
+            "seed",
+            "events",
+            "labels",
+            "drift_level",
+            "twin",
+            "update_samples",
+            "recordings",
+        )
+    }
     pmutwin.serve(role, kafka, speed=o.speed(speed), outlets=_outlets(given), **same)  # type: ignore[arg-type]

@@ -18,7 +18,9 @@ Rate = Annotated[float, Option(metavar="HZ", help="Frames a second.")]
 Filter = Annotated[str | None, Option("--filter", metavar="P|M", help="Measure through a P-class or M-class filter.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw it to a .png, .svg or .pdf file.")]
 Map = Annotated[Path | None, Option("--map", metavar="FILE", help="A TOML file that names columns, buses and units.")]
-Data = Annotated[Path | None, Option(metavar="FILE", help="Use the faults of this dataset, with its grid and scenario.")]
+Data = Annotated[
+    Path | None, Option(metavar="FILE", help="Use the faults of this dataset, with its grid and scenario.")
+]
 Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Go through this Kafka broker.")]
 Speed = Annotated[str, Option(metavar="X|max", help="Times real time.")]
 Host = Annotated[str, Option(help="The address to listen on.")]
@@ -65,4 +67,6 @@ def impairment_changes(given: dict[str, Any]) -> dict[str, Any]:
     renamed = {"snr": "snr_db", "delay": "delay_s", "clock_offset": "clock_offset_s", "pmu_class": "filter"}
     parsers: dict[str, Any] = {"dead": bus_list, "frozen": bus_list, "pmu_class": filter_class}
     names = (*renamed, "drop", "dead", "frozen", "spikes", "duplicates", "reorder")
-    return {renamed.get(name, name): parsers.get(name, float)(given[name]) for name in names if given.get(name) is not None}
+    return {
+        renamed.get(name, name): parsers.get(name, float)(given[name]) for name in names if given.get(name) is not None
+    }

@@ -45,13 +45,22 @@ def inspect(
     if json:
         return emit(found)
     gaps = f"{found.gaps:,} gaps, the longest {found.longest_gap_s:g} s" if found.gaps else "no gaps"
-    show(f"{found.frames:,} frames at {found.rate_hz:g} a second over {found.duration_s:.3f} s{f' from {found.start}' * bool(found.start)}, with {gaps}.")
+    show(
+        f"{found.frames:,} frames at {found.rate_hz:g} a second over {found.duration_s:.3f} s{f' from {found.start}' * bool(found.start)}, with {gaps}."
+    )
 
     def number(value: float | None) -> str | None:
         return None if value is None else f"{value:.7g}"
 
     rows = [
-        {"Channel": c.name, "Bus": c.bus, "First magnitude": number(c.first_magnitude), "First angle (°)": number(c.first_angle_deg), "1 pu is": number(c.base), "Angles in": c.angle_unit}
+        {
+            "Channel": c.name,
+            "Bus": c.bus,
+            "First magnitude": number(c.first_magnitude),
+            "First angle (°)": number(c.first_angle_deg),
+            "1 pu is": number(c.base),
+            "Angles in": c.angle_unit,
+        }
         for c in found.channels
     ]
     table(rows)

@@ -56,22 +56,33 @@ def simulate(
     snr: o.Snr = None,
     pmu_class: o.Filter = None,
     seed: o.Seed = 0,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write a .csv or .parquet recording.")] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write a .csv or .parquet recording.")
+    ] = None,
     plot: o.Plot = None,
     json: o.Json = False,
 ) -> None:
     """Simulate one fault, and record what the PMUs see."""
-    result = pmutwin.simulate(**_case(locals()), duration_s=duration, rate_hz=rate, snr_db=snr, pmu_class=o.filter_class(pmu_class), seed=seed)
+    result = pmutwin.simulate(
+        **_case(locals()), duration_s=duration, rate_hz=rate, snr_db=snr, pmu_class=o.filter_class(pmu_class), seed=seed
+    )
     if output:
         result.save(output)
     if plot:
         result.plot(plot)
     if json:
-        return emit({name: getattr(result, name) for name in ("stable", "max_spread_deg", "status", "contingency", "fault_s", "cleared_s")})
+        return emit(
+            {
+                name: getattr(result, name)
+                for name in ("stable", "max_spread_deg", "status", "contingency", "fault_s", "cleared_s")
+            }
+        )
     outcome = {
         "islanded": "no label, since the trip splits the machines into islands",
         "failed": "no label, since the solver failed",
-        "ok": f"stable, with the rotors {result.max_spread_deg or 0:.0f}° apart at most" if result.stable else "unstable",
+        "ok": f"stable, with the rotors {result.max_spread_deg or 0:.0f}° apart at most"
+        if result.stable
+        else "unstable",
     }[result.status]
     show(f"{result.contingency.capitalize()}, {milliseconds(result.cleared_s - result.fault_s)}: {outcome}.")
 
@@ -113,8 +124,16 @@ def cct(
         plots.save(plots.ranking(found), plot)
     if json:
         return emit_rows(found)
-    words = {"above_limit": "over 1 s", "unstable_without_fault": "unstable from the trip alone", "islanded": "islands a machine", "failed": "the solver failed"}
-    rows = [{"Contingency": row.contingency, "CCT": words.get(row.status) or milliseconds(row.cct_s)} for row in found.itertuples()]
+    words = {
+        "above_limit": "over 1 s",
+        "unstable_without_fault": "unstable from the trip alone",
+        "islanded": "islands a machine",
+        "failed": "the solver failed",
+    }
+    rows = [
+        {"Contingency": row.contingency, "CCT": words.get(row.status) or milliseconds(row.cct_s)}
+        for row in found.itertuples()
+    ]
     table(rows, [None if state in ("ok", "above_limit") else "red" for state in found.status])
 
 
@@ -131,7 +150,11 @@ def dataset(
 ) -> None:
     """Write labelled faults to Parquet. Run it again to resume."""
     with progress_bars() as progress:
-        made = pmutwin.dataset(output, n, grid, scenario, seed=seed, cct=cct, jobs=jobs, scheduler=scheduler, progress=progress)
+        made = pmutwin.dataset(
+            output, n, grid, scenario, seed=seed, cct=cct, jobs=jobs, scheduler=scheduler, progress=progress
+        )
     if json:
         return emit(made)
-    show(f"{made.file}: {made.samples:,} faults, {made.unstable / made.samples:.1%} unstable ({made.natural_unstable_share:.1%} before balancing).")
+    show(
+        f"{made.file}: {made.samples:,} faults, {made.unstable / made.samples:.1%} unstable ({made.natural_unstable_share:.1%} before balancing)."
+    )

@@ -61,7 +61,10 @@ def table(rows: Sequence[dict[str, Any]], styles: Sequence[str | None] = ()) -> 
         for name in rows[0]:
             drawn.add_column(name, overflow="fold")
         for k, row in enumerate(rows):
-            drawn.add_row(*("–" if value is None else _safe(str(value)) for value in row.values()), style=styles[k] if styles else None)
+            drawn.add_row(
+                *("–" if value is None else _safe(str(value)) for value in row.values()),
+                style=styles[k] if styles else None,
+            )
         console().print(drawn)
 
 
@@ -70,10 +73,19 @@ def progress_bars() -> Iterator[Progress]:
     """Bars on a terminal. Elsewhere, a line as each task starts and at each quarter."""
     from rich import progress
 
-    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+    )
     tasks: dict[str, Any] = {}
     lock, live = threading.Lock(), sys.stderr.isatty()
-    with progress.Progress(*columns, console=console(errors=True), transient=True, redirect_stdout=False) if live else nullcontext() as bars:
+    with (
+        progress.Progress(*columns, console=console(errors=True), transient=True, redirect_stdout=False)
+        if live
+        else nullcontext() as bars
+    ):
 
         def report(task: str, done: int, total: int) -> None:
             with lock:

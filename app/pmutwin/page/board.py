@@ -90,7 +90,11 @@ class Board:
             other = self._recent.get(("twin" if event.basis == "frames" else "frames", event.event))
             key, event = identity(event), settle(other, event) if isinstance(other, Revision) else event
         else:
-            key = (type(event), event.source) if isinstance(event, Status | Ranking) else identity(event) or (Notice, time.time_ns())
+            key = (
+                (type(event), event.source)
+                if isinstance(event, Status | Ranking)
+                else identity(event) or (Notice, time.time_ns())
+            )
         self._recent[key] = event
         self._recent.move_to_end(key)
         if len(self._recent) > _RECENT_EVENTS:
@@ -110,7 +114,15 @@ class Board:
     def _source_of(self, viewer: Viewer) -> str | None:
         return viewer.source if viewer.source in self._sources else next(iter(self._sources), None)
 
-    def _message(self, viewer: Viewer, events: list[Event], block: FrameBlock | None, readings: list[dict[str, Any]], *, welcome: bool = False) -> bytes:
+    def _message(
+        self,
+        viewer: Viewer,
+        events: list[Event],
+        block: FrameBlock | None,
+        readings: list[dict[str, Any]],
+        *,
+        welcome: bool = False,
+    ) -> bytes:
         source = self._source_of(viewer)
         grid = self.processor.grid_of(source or "")
         card, watched = self.processor.shelf.card(grid or ""), self._watched.get(source or "")
@@ -122,7 +134,9 @@ class Board:
                 "grid": grid,
                 "model": card and card.name,
                 "silent_s": time.monotonic() - watched.heard_s if watched and watched.heard_s else None,
-                "events": [event for event in events if not isinstance(event, Status | Ranking) or event.source == source],
+                "events": [
+                    event for event in events if not isinstance(event, Status | Ranking) or event.source == source
+                ],
                 "frames": traces(block) if block else None,
                 "readings": readings,
             }
@@ -134,14 +148,18 @@ class Board:
         if blocks:
             watched.heard_s = time.monotonic()
             fresh = FrameBlock.join([block for block in blocks if block.buses == blocks[-1].buses])
-            watched.kept = FrameBlock.join([watched.kept, fresh]) if watched.kept and watched.kept.buses == fresh.buses else fresh
+            watched.kept = (
+                FrameBlock.join([watched.kept, fresh]) if watched.kept and watched.kept.buses == fresh.buses else fresh
+            )
         kept = watched.kept
         if not kept:
             return None
         ended = time.monotonic() - watched.heard_s > 0.5
         for verdict in [each for each in watched.unsaved if ended or abs(kept.time_ns[-1] - each.fault_ns) > _AFTER_NS]:
             watched.unsaved.remove(verdict)
-            near = np.flatnonzero((kept.time_ns > verdict.fault_ns - _BEFORE_NS) & (kept.time_ns < verdict.fault_ns + _AFTER_NS))
+            near = np.flatnonzero(
+                (kept.time_ns > verdict.fault_ns - _BEFORE_NS) & (kept.time_ns < verdict.fault_ns + _AFTER_NS)
+            )
             if len(near):
                 self._history.add_waveform(verdict.event, "measured", encode_frames(kept[near]))
         watched.kept = kept[np.arange(max(len(kept) - _KEPT_FRAMES, 0), len(kept))] if blocks else kept
@@ -160,7 +178,14 @@ class Board:
         before_s, before = self._snapshots[0] if self._snapshots else (now_s - 1, now)
         self._snapshots.append((now_s, now))
         panels = (panel for panels in DASHBOARDS.values() for panel in panels)
-        values = {panel.title: {name: value for query in panel.queries for name, value in list(query.evaluate(now, before, now_s - before_s).items())[:12]} for panel in panels}
+        values = {
+            panel.title: {
+                name: value
+                for query in panel.queries
+                for name, value in list(query.evaluate(now, before, now_s - before_s).items())[:12]
+            }
+            for panel in panels
+        }
         self._readings.append({"s": now_s, "panels": values})
         return self._readings[-1]
 
@@ -176,4 +201,6 @@ class Board:
                 if viewer.queue.full():  # it reconnects and starts afresh
                     self.viewers.discard(viewer)
                 else:
-                    viewer.queue.put_nowait(self._message(viewer, events, fresh.get(self._source_of(viewer) or ""), readings))
+                    viewer.queue.put_nowait(
+                        self._message(viewer, events, fresh.get(self._source_of(viewer) or ""), readings)
+                    )

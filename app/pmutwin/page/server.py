@@ -71,7 +71,13 @@ class Site:
             self._board, self._asker = board, Asker(bus)
             self._describe = cache(lambda name: describe_grid(board.processor.shelf.grid(name)))
             routes = {"/": self._index, "/live": self._live, "/about": self._about, "/waveforms": self._waveforms}
-            self._app.add_routes([*(web.get(path, handler) for path, handler in routes.items()), web.post("/control", self._control), web.static("/static", STATIC)])
+            self._app.add_routes(
+                [
+                    *(web.get(path, handler) for path, handler in routes.items()),
+                    web.post("/control", self._control),
+                    web.static("/static", STATIC),
+                ]
+            )
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[str]:
@@ -97,7 +103,10 @@ class Site:
         return response
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        return web.Response(body=await asyncio.to_thread(generate_latest, self._bus.metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(
+            body=await asyncio.to_thread(generate_latest, self._bus.metrics.registry),
+            headers={"Content-Type": CONTENT_TYPE_LATEST},
+        )
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response(text="stopped", status=503) if self._bus.app.crashed else web.Response(text="ok")
@@ -108,8 +117,15 @@ class Site:
     async def _about(self, request: web.Request) -> web.Response:
         name = request.query.get("grid", "")
         grid = await asyncio.to_thread(self._describe, name) if self._board.processor.shelf.card(name) else None
-        boards = {title: [{"title": p.title, "unit": p.unit, "kind": p.kind} for p in panels if p.queries[0].how != "waveform"] for title, panels in DASHBOARDS.items()}
-        return _json({"grid": grid, "dashboards": boards, "recordings": self._board.recordings, "needs_token": not self._local})
+        boards = {
+            title: [
+                {"title": p.title, "unit": p.unit, "kind": p.kind} for p in panels if p.queries[0].how != "waveform"
+            ]
+            for title, panels in DASHBOARDS.items()
+        }
+        return _json(
+            {"grid": grid, "dashboards": boards, "recordings": self._board.recordings, "needs_token": not self._local}
+        )
 
     async def _waveforms(self, request: web.Request) -> web.Response:
         return _json(await self._board.waveforms(request.query.get("event", "")))
@@ -117,7 +133,10 @@ class Site:
     async def _live(self, request: web.Request) -> web.StreamResponse:
         if len(self._board.viewers) >= _MOST_VIEWERS:
             raise web.HTTPServiceUnavailable(text=f"{_MOST_VIEWERS} pages are open already.")
-        response, viewer = web.StreamResponse(headers={"Content-Type": "text/event-stream", **_HEADERS}), Viewer(request.query.get("source"))
+        response, viewer = (
+            web.StreamResponse(headers={"Content-Type": "text/event-stream", **_HEADERS}),
+            Viewer(request.query.get("source")),
+        )
         await response.prepare(request)
         try:
             message = self._board.welcome(viewer)
@@ -145,10 +164,17 @@ class Site:
 
 
 def send_control(host: str, port: int, control: Control) -> None:
-    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get('PMUTWIN_TOKEN', '')}".strip()}
+    headers = {
+        "Content-Type": "application/json",
+        "Authorization": f"Bearer {os.environ.get('PMUTWIN_TOKEN', '')}".strip(),
+    }
     try:
-        urllib.request.urlopen(urllib.request.Request(f"{_url(host, port)}control", encode_event(control), headers), timeout=10).close()
+        urllib.request.urlopen(
+            urllib.request.Request(f"{_url(host, port)}control", encode_event(control), headers), timeout=10
+        ).close()
     except urllib.error.HTTPError as error:
         raise PmutwinError(error.read(500).decode(errors="replace")) from None
     except (OSError, ValueError, OverflowError):
-        raise PmutwinError(f"No stream answers at {host}:{port}. Start `pmutwin demo` or `replay`, or give --port or --kafka.") from None
+        raise PmutwinError(
+            f"No stream answers at {host}:{port}. Start `pmutwin demo` or `replay`, or give --port or --kafka."
+        ) from None

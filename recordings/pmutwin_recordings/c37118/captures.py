@@ -25,7 +25,9 @@ def _start(path: Path) -> bytes:
 def is_capture(path: Path) -> bool:
     start = _start(path)
     splitter = Splitter()
-    return start[:4] in _PACKETS or bool(_HEX.fullmatch(start) or (b"\0" in start and splitter.feed(start) + splitter.finish()))
+    return start[:4] in _PACKETS or bool(
+        _HEX.fullmatch(start) or (b"\0" in start and splitter.feed(start) + splitter.finish())
+    )
 
 
 def _packets(path: Path, notes: dict[str, str]) -> Iterator[tuple[object, bytes]]:
@@ -83,6 +85,14 @@ def open_capture(path: Path) -> Table:
     decoder = Decoder()
     first = next(_measure(path, decoder, {}), None)
     if first is None:
-        has = "a configuration frame but no data frames" if decoder.configuration else "data frames but no configuration frame" if decoder.unreadable else "neither data nor configuration frames"
-        raise PmutwinError(f"{path.name} has {has} of IEEE C37.118. Give one file with a configuration frame 2 or 3, then the data.")
+        has = (
+            "a configuration frame but no data frames"
+            if decoder.configuration
+            else "data frames but no configuration frame"
+            if decoder.unreadable
+            else "neither data nor configuration frames"
+        )
+        raise PmutwinError(
+            f"{path.name} has {has} of IEEE C37.118. Give one file with a configuration frame 2 or 3, then the data."
+        )
     return as_table(path.name, (path,), first.configuration, lambda: _measure(path, Decoder(), notes), notes)

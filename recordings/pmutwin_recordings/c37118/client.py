@@ -30,7 +30,9 @@ def _session(link: socket.socket, stream: int) -> Iterator[Measurements | None]:
     while time.monotonic() - heard_s < _SILENT_S:
         if (not decoder.configuration or decoder.stale) and time.monotonic() - asked_s > _ASK_AGAIN_S:
             # A stream too large for configuration 2 has only configuration 3.
-            ask(Command.SEND_CONFIGURATION_3 if asks % 2 and not decoder.configuration else Command.SEND_CONFIGURATION_2)
+            ask(
+                Command.SEND_CONFIGURATION_3 if asks % 2 and not decoder.configuration else Command.SEND_CONFIGURATION_2
+            )
             asked_s, asks = time.monotonic(), asks + 1
         if decoder.configuration and not started:
             ask(Command.START)
@@ -78,5 +80,7 @@ def open_live(url: str) -> Table:
     deadline = time.monotonic() + _FIRST_ANSWER_S
     while (first := next(batches)) is None:
         if time.monotonic() > deadline:
-            raise PmutwinError(f"No C37.118 data came from {url}. Check the address, and give the stream's ID code as ?id=N.")
+            raise PmutwinError(
+                f"No C37.118 data came from {url}. Check the address, and give the stream's ID code as ?id=N."
+            )
     return replace(as_table(url, (), first.configuration, lambda: chain([first], batches), {}), live=True)

@@ -87,9 +87,13 @@ def decode_configuration(kind: Kind, body: bytes) -> Configuration:
                 phasors.append(Phasor(each, not what & 8, scale, shift_rad))
             else:
                 (unit,) = take("I")
-                phasors.append(Phasor(each, unit >> 24 == 0, 1.0 if form & FLOAT_PHASORS else (unit & 0xFFFFFF) * _STEP_V))
+                phasors.append(
+                    Phasor(each, unit >> 24 == 0, 1.0 if form & FLOAT_PHASORS else (unit & 0xFFFFFF) * _STEP_V)
+                )
         take(f"{8 * analogs + 4 * digitals + 21}x" if third else f"{4 * analogs + 4 * digitals}x")
-        stations.append(Station(station, code, form, tuple(phasors), analogs, digitals, 50 if take("H2x")[0] & 1 else 60))
+        stations.append(
+            Station(station, code, form, tuple(phasors), analogs, digitals, 50 if take("H2x")[0] & 1 else 60)
+        )
     if not time_base & 0xFFFFFF or not stations:
         raise ValueError("the configuration has no time base or no station")
     return Configuration(tuple(stations), take("h")[0], time_base & 0xFFFFFF)
@@ -106,7 +110,9 @@ def encode_configuration(kind: Kind, configuration: Configuration) -> bytes:
     for station in configuration.stations:
         counts = len(station.phasors), station.analogs, station.digitals
         parts += [name(station.name), struct.pack(">H16x4H" if third else ">5H", station.code, station.format, *counts)]
-        parts += [name(phasor.name) for phasor in station.phasors] + [name("")] * (station.analogs + 16 * station.digitals)
+        parts += [name(phasor.name) for phasor in station.phasors] + [name("")] * (
+            station.analogs + 16 * station.digitals
+        )
         for phasor in station.phasors:
             if third:
                 parts.append(struct.pack(">2xBxff", 1 if phasor.is_voltage else 9, phasor.scale, phasor.shift_rad))

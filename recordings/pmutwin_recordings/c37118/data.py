@@ -40,7 +40,9 @@ def decode_data(configuration: Configuration, frames: Sequence[Frame]) -> Measur
         record, whole = records[str(k)], not station.format & FLOAT_PHASORS
         with np.errstate(all="ignore"):
             first, second = (record["phasors"][part].astype(float) for part in ("first", "second"))
-            values = first * np.exp(1j * second * (1e-4 if whole else 1)) if station.format & POLAR else first + 1j * second
+            values = (
+                first * np.exp(1j * second * (1e-4 if whole else 1)) if station.format & POLAR else first + 1j * second
+            )
             values *= [phasor.scale * np.exp(-1j * phasor.shift_rad) for phasor in station.phasors]
             sent = record["frequency"][:, 0].astype(float)
         flagged = (record["status"] & (INVALID | UNSYNCHRONISED) != 0)[:, None] | (whole & (second == _ABSENT))
@@ -59,13 +61,22 @@ def encode_data(measurements: Measurements, stream: int) -> list[Frame]:
         start += len(station.phasors)
         record["status"] = np.isnan(values).any(axis=1) * INVALID
         values = np.nan_to_num(values) / [phasor.scale * np.exp(-1j * phasor.shift_rad) for phasor in station.phasors]
-        parts = (abs(values), wrap(np.angle(values)) * (1e4 if whole else 1)) if station.format & POLAR else (values.real, values.imag)
+        parts = (
+            (abs(values), wrap(np.angle(values)) * (1e4 if whole else 1))
+            if station.format & POLAR
+            else (values.real, values.imag)
+        )
         record["phasors"]["first"], record["phasors"]["second"] = np.rint(parts) if whole else parts
         hertz = measurements.frequency_hz[:, k]
-        record["frequency"][:, 0] = hertz if station.format & FLOAT_FREQUENCY else np.rint((hertz - station.grid_hz) * 1000)
+        record["frequency"][:, 0] = (
+            hertz if station.format & FLOAT_FREQUENCY else np.rint((hertz - station.grid_hz) * 1000)
+        )
     seconds, rest_ns = np.divmod(measurements.time_ns, NS)
     fractions = rest_ns * configuration.time_base // NS
-    return [Frame(Kind.DATA, stream, row.tobytes(), int(second), int(fraction)) for row, second, fraction in zip(records, seconds, fractions, strict=True)]
+    return [
+        Frame(Kind.DATA, stream, row.tobytes(), int(second), int(fraction))
+        for row, second, fraction in zip(records, seconds, fractions, strict=True)
+    ]
 
 
 class Decoder:
@@ -79,7 +90,9 @@ class Decoder:
         self._fragments, self._size = b"", 0
 
     def feed(self, frames: Iterable[Frame]) -> Iterator[Measurements]:
-        for is_data, group in groupby((f for f in frames if self.stream in (None, f.stream)), lambda f: f.kind is Kind.DATA):
+        for is_data, group in groupby(
+            (f for f in frames if self.stream in (None, f.stream)), lambda f: f.kind is Kind.DATA
+        ):
             if not is_data:
                 for frame in group:
                     self._configure(frame)

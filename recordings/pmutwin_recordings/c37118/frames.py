@@ -41,7 +41,9 @@ class Frame:
 
     def encode(self) -> bytes:
         version = 2 if self.kind is Kind.CONFIGURATION_3 else 1
-        head = _HEAD.pack(SYNC, self.kind << 4 | version, _SHORTEST + len(self.body), self.stream, self.second, self.fraction)
+        head = _HEAD.pack(
+            SYNC, self.kind << 4 | version, _SHORTEST + len(self.body), self.stream, self.second, self.fraction
+        )
         return head + self.body + crc_hqx(head + self.body, 0xFFFF).to_bytes(2)
 
 

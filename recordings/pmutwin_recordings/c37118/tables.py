@@ -19,14 +19,27 @@ def _voltages(configuration: Configuration) -> dict[str, int]:
     phasors = ((station, phasor) for station in configuration.stations for phasor in station.phasors)
     for k, (station, phasor) in enumerate(phasors):
         if phasor.is_voltage:
-            name = f"{station.name} {phasor.name}" if len(configuration.stations) > 1 or bus_number(station.name) else phasor.name
+            name = (
+                f"{station.name} {phasor.name}"
+                if len(configuration.stations) > 1 or bus_number(station.name)
+                else phasor.name
+            )
             found[f"{name} ({k + 1})" if name in found else name] = k
     return found
 
 
-def as_table(name: str, files: tuple[Path, ...], first: Configuration, measure: Callable[[], Iterator[Measurements | None]], notes: dict[str, str]) -> Table:
+def as_table(
+    name: str,
+    files: tuple[Path, ...],
+    first: Configuration,
+    measure: Callable[[], Iterator[Measurements | None]],
+    notes: dict[str, str],
+) -> Table:
     """`measure` yields None when it has waited a while for nothing."""
-    channels = [Channel(name=each, bus=bus_number(each), real=f"{each} real", imaginary=f"{each} imaginary") for each in _voltages(first)]
+    channels = [
+        Channel(name=each, bus=bus_number(each), real=f"{each} real", imaginary=f"{each} imaginary")
+        for each in _voltages(first)
+    ]
     if not channels:
         raise PmutwinError(f"{name} has no voltage phasors. Have the PMU send its bus voltages.")
 
@@ -45,4 +58,11 @@ def as_table(name: str, files: tuple[Path, ...], first: Configuration, measure: 
             yield batch.time_ns if batch else np.zeros(0, np.int64), values
 
     rate_hz = first.rate if first.rate >= 0 else -1 / first.rate
-    return Table(files, [column for channel in channels for column in channel.columns], read, channels, notes=notes, rate_hz=rate_hz)
+    return Table(
+        files,
+        [column for channel in channels for column in channel.columns],
+        read,
+        channels,
+        notes=notes,
+        rate_hz=rate_hz,
+    )

@@ -37,7 +37,9 @@ def _sexs_rates(p: Constants, states: States, setting: States, v_terminal: Value
     return field, (d_compensator, d_field)
 
 
-def _prepare_dc(p: Constants, kf: float, tf: float, tb: float, tc: float, *, by_speed: bool = False) -> dict[str, float]:
+def _prepare_dc(
+    p: Constants, kf: float, tf: float, tb: float, tc: float, *, by_speed: bool = False
+) -> dict[str, float]:
     if min(p.TE, tf, p.KA) <= 0:
         raise ValueError("it needs TE, TF and KA above zero")
     feedback = kf / tf

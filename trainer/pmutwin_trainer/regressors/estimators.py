@@ -33,9 +33,16 @@ class Standardised(RegressorMixin, BaseEstimator):
             raise PmutwinError(f"There are {len(X)} rows of features and {len(y)} targets. Give one target a row.")
         numeric(pd.DataFrame(X)), numeric(pd.DataFrame({"target": np.ravel(y)}))
         x, y = validate_data(self, X, y, dtype=float)
-        self.centre_, self.scale_, self.target_centre_, self.target_scale_ = x.mean(axis=0), x.std(axis=0), y.mean(), y.std()
+        self.centre_, self.scale_, self.target_centre_, self.target_scale_ = (
+            x.mean(axis=0),
+            x.std(axis=0),
+            y.mean(),
+            y.std(),
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.estimator_ = clone(self.estimator).fit((x - self.centre_) / self.scale_, (y - self.target_centre_) / self.target_scale_)
+            self.estimator_ = clone(self.estimator).fit(
+                (x - self.centre_) / self.scale_, (y - self.target_centre_) / self.target_scale_
+            )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -147,7 +154,13 @@ class Kan(_Neural):
 
     def _train(self, x: Tensor, y: Tensor) -> nn.Module:
         module = spline_network([x.shape[1], 3, 2, 1], grid=4)
-        _descend(module.parameters(), _batch_error(module, x, y, 256), self._steps(1500), 0.04 * min(1, 30 / x.shape[1]))
+        _descend(
+            module.parameters(), _batch_error(module, x, y, 256), self._steps(1500), 0.04 * min(1, 30 / x.shape[1])
+        )
         if x.numel() < 100_000:
-            _polish(module, lambda: nn.functional.mse_loss(module(x), y) + 1e-6 * sum((p**2).sum() for p in module.parameters()), self._steps(400))
+            _polish(
+                module,
+                lambda: nn.functional.mse_loss(module(x), y) + 1e-6 * sum((p**2).sum() for p in module.parameters()),
+                self._steps(400),
+            )
         return module

@@ -23,7 +23,10 @@ class FuzzyRules(nn.Module):
         centres, widths = torch.zeros(inputs, widest), torch.ones(inputs, widest)
         for k, count in enumerate(memberships):
             centres[k, :count], widths[k] = torch.linspace(-1.5, 1.5, count) * (1 - 1 / count) * 1.15, 2 / count
-        self.centres, self.log_widths = nn.Parameter(centres), nn.Parameter(widths.log() + 0.5 * math.log(max(inputs / 8, 1)))
+        self.centres, self.log_widths = (
+            nn.Parameter(centres),
+            nn.Parameter(widths.log() + 0.5 * math.log(max(inputs / 8, 1))),
+        )
         if math.prod(memberships) <= _MOST_RULES:
             rules = torch.tensor(list(itertools.product(*map(range, memberships))))
         else:
@@ -94,7 +97,9 @@ class SplineLayer(nn.Module):
 
     def edges(self, x: Tensor) -> Tensor:
         """(rows, inputs, outputs): each learned function's value."""
-        return nn.functional.silu(x)[:, :, None] * self.base + torch.einsum("nib,ibo->nio", self._basis(x), self.splines)
+        return nn.functional.silu(x)[:, :, None] * self.base + torch.einsum(
+            "nib,ibo->nio", self._basis(x), self.splines
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.silu(x) @ self.base + self._basis(x).flatten(1) @ self.splines.flatten(0, 1)

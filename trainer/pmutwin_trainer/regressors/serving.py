@@ -36,7 +36,9 @@ def fit_to_onnx(name: str, examples: Examples, seed: int) -> bytes:
 
     They estimate no error of their own, so the CCT bound is one calibrated distance for every event.
     """
-    examples = examples[np.random.default_rng(seed).permutation(np.flatnonzero(~np.isnan(examples.cct_s)))[:_MOST_EVENTS]]
+    examples = examples[
+        np.random.default_rng(seed).permutation(np.flatnonzero(~np.isnan(examples.cct_s)))[:_MOST_EVENTS]
+    ]
     features = examples.features.astype(np.float32)
     principal = PCA(min(_COMPONENTS, *features.shape), random_state=seed).fit(features)
     fitted = regressor(name, seed).fit(principal.transform(features), np.minimum(examples.cct_s, LONGEST_CCT_S))
@@ -49,7 +51,9 @@ def fit_to_onnx(name: str, examples: Examples, seed: int) -> bytes:
         "spread": [[fitted.target_scale_, 0]],
         "centre": [fitted.target_centre_, 0.01],
     }
-    graph.initializer.extend(numpy_helper.from_array(np.asarray(values, np.float32), key) for key, values in constants.items())
+    graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(values, np.float32), key) for key, values in constants.items()
+    )
     graph.initializer.append(numpy_helper.from_array(np.array([-1, 1]), "one_column"))
     graph.node.insert(0, helper.make_node("Gemm", ["features", "projection", "offset"], [graph.input[0].name]))
     graph.node.append(helper.make_node("Reshape", [graph.output[0].name, "one_column"], ["column"]))
@@ -60,5 +64,7 @@ def fit_to_onnx(name: str, examples: Examples, seed: int) -> bytes:
     # A tree's converter asks only for the machine-learning operators, or for ordinary ones that are too old.
     versions = {each.domain: each.version for each in model.opset_import}
     del model.opset_import[:]
-    model.opset_import.extend(helper.make_opsetid(*each) for each in (versions | {"": max(versions.get("", 0), 13)}).items())
+    model.opset_import.extend(
+        helper.make_opsetid(*each) for each in (versions | {"": max(versions.get("", 0), 13)}).items()
+    )
     return model.SerializeToString()

@@ -50,17 +50,31 @@ def draw_samples(per_contingency: int, seed: int) -> Samples:
     power = np.array([point.power_pu for point in points])
     demand = np.array([point.schedule.demand_pu.real[loads] for point in points])
     groups = {"δ": np.degrees(start.rotor_rad[:, 0]), "PG": power.real, "QG": power.imag, "Pd": demand}
-    before = pd.DataFrame({"No.": trials.contingency + 1} | {f"{name}{k + 1}": values[:, k] for name, values in groups.items() for k in range(3)})
+    before = pd.DataFrame(
+        {"No.": trials.contingency + 1}
+        | {f"{name}{k + 1}": values[:, k] for name, values in groups.items() for k in range(3)}
+    )
 
     # No fault is at a machine's bus, so what flows from there is the machine's and the renewables' alone.
     voltage, at = start.voltage_pu[:, 0].astype(complex), flow.unit_buses
-    renewable = np.array([point.schedule.demand_pu[at] * abs(voltage[k, at] / point.voltage_pu[at]) ** 2 for k, point in enumerate(points)])
+    renewable = np.array(
+        [
+            point.schedule.demand_pu[at] * abs(voltage[k, at] / point.voltage_pu[at]) ** 2
+            for k, point in enumerate(points)
+        ]
+    )
     onset = ((voltage * (voltage @ bus_admittance(grid).T).conj())[:, at] + renewable).real
 
     seen = windows_after_clearing(grid, engine, trials, random.random(count))
     window = polar_windows(abs(seen), np.angle(seen), None, random)
-    faulted = engine.trace(trials, Sampling(DEFAULT_RATE_HZ, random.random(count) / DEFAULT_RATE_HZ, np.ones(count, int)), 0).voltage_pu[:, 0]
+    faulted = engine.trace(
+        trials, Sampling(DEFAULT_RATE_HZ, random.random(count) / DEFAULT_RATE_HZ, np.ones(count, int)), 0
+    ).voltage_pu[:, 0]
 
     valid = np.isfinite(cct_s) & (cct_s > 0)
-    tables = before.assign(cct_s=cct_s), pd.DataFrame(onset, columns=["PG1(t1)", "PG2(t1)", "PG3(t1)"]), pd.DataFrame(np.hstack([abs(faulted), window.reshape(count, -1)]))
+    tables = (
+        before.assign(cct_s=cct_s),
+        pd.DataFrame(onset, columns=["PG1(t1)", "PG2(t1)", "PG3(t1)"]),
+        pd.DataFrame(np.hstack([abs(faulted), window.reshape(count, -1)])),
+    )
     return Samples(*(table[valid].reset_index(drop=True) for table in tables), count)

@@ -27,7 +27,18 @@ from pmutwin_trainer.regressors.estimators import Standardised
 from pmutwin_trainer.selection import Selection, select_features
 from pmutwin_trainer.studies.cct_data import CONTINGENCIES, SOLAR_PU, WIND_PU, Samples, draw_samples
 
-_PAPER_CCT = ((0.301, 0.0943), (0.314, 0.0661), (0.214, 0.0471), (0.264, 0.0472), (0.239, 0.0366), (0.360, 0.0892), (0.356, 0.0592), (0.290, 0.0424), (0.388, 0.0716), (0.284, 0.0772))
+_PAPER_CCT = (
+    (0.301, 0.0943),
+    (0.314, 0.0661),
+    (0.214, 0.0471),
+    (0.264, 0.0472),
+    (0.239, 0.0366),
+    (0.360, 0.0892),
+    (0.356, 0.0592),
+    (0.290, 0.0424),
+    (0.388, 0.0716),
+    (0.284, 0.0772),
+)
 _PAPER_SCORES = {  # r², MSE, MAE, MAPE, seconds
     "linear": (0.511, 3.43e-3, 0.050, 17.57, 0.06),
     "tree": (0.725, 1.93e-3, 0.034, 11.83, 0.02),
@@ -40,7 +51,13 @@ _PAPER_SCORES = {  # r², MSE, MAE, MAPE, seconds
     "cnn": (0.932, 5.36e-4, 0.015, 5.300, 57),
     "kan": (0.981, 1.52e-4, 0.009, 3.296, 43),
 }
-_PAPER_RANGES = {"mlp": (9.80e-5, 9.60e-5, 1.10e-3), "grnn": (1.76e-4, 1.62e-4, 6.16e-4), "anfis": (4.06e-4, 4.00e-4, 2.76e-4), "cnn": (3.35e-4, 4.64e-4, 1.33e-3), "kan": (1.79e-4, 1.07e-4, 2.77e-4)}
+_PAPER_RANGES = {
+    "mlp": (9.80e-5, 9.60e-5, 1.10e-3),
+    "grnn": (1.76e-4, 1.62e-4, 6.16e-4),
+    "anfis": (4.06e-4, 4.00e-4, 2.76e-4),
+    "cnn": (3.35e-4, 4.64e-4, 1.33e-3),
+    "kan": (1.79e-4, 1.07e-4, 2.77e-4),
+}
 _PAPER_BLIND = {"mlp": (0.892, 7.49e-4, 0.021, 8.00, np.nan), "grnn": (0.910, 6.36e-4, 0.019, 7.08, np.nan)}
 _PAPER_BLIND_MIC = {"δ3": 0.362, "PG3(t1)": 0.346, "PG2(t1)": 0.337, "PG1(t1)": 0.293, "PG2": 0.175, "QG3": 0.155}
 _OURS = {
@@ -62,18 +79,46 @@ def _blind(samples: Samples) -> pd.DataFrame:
 
 
 def _perceptrons(seed: int, count: int, steps: int) -> list[tuple[str, Any]]:
-    return [(f"mlp{k}", MLPRegressor(hidden_layer_sizes=(64, 64), activation="tanh", solver="lbfgs", alpha=0.1, max_iter=steps, random_state=seed + k)) for k in range(count)]
+    return [
+        (
+            f"mlp{k}",
+            MLPRegressor(
+                hidden_layer_sizes=(64, 64),
+                activation="tanh",
+                solver="lbfgs",
+                alpha=0.1,
+                max_iter=steps,
+                random_state=seed + k,
+            ),
+        )
+        for k in range(count)
+    ]
 
 
 def _our_models(samples: Samples, quick: bool, seed: int) -> dict[str, tuple[Any, np.ndarray]]:
     known, blind = samples.before.drop(columns=["No.", "cct_s"]), _blind(samples).drop(columns="cct_s")
     one_hot = pd.get_dummies(samples.before["No."]).to_numpy(float)
-    quadratic = PolynomialFeatures(2).fit_transform((known - known.iloc[0]) / 10 ** np.log10(known.abs().iloc[0] + 0.1).round())
+    quadratic = PolynomialFeatures(2).fit_transform(
+        (known - known.iloc[0]) / 10 ** np.log10(known.abs().iloc[0] + 0.1).round()
+    )
     count, steps = (1, 150) if quick else (3, 500)
     whitened = make_pipeline(PCA(48, whiten=True, random_state=seed), VotingRegressor(_perceptrons(seed, count, steps)))
     return {
-        "known": (Standardised(RidgeCV(np.logspace(-4, 2, 7))), (one_hot[:, :, None] * quadratic[:, None]).reshape(len(known), -1)),
-        "onset": (Standardised(VotingRegressor([("trees", ExtraTreesRegressor(200, min_samples_leaf=10, random_state=seed)), *_perceptrons(seed, 1, 40)])), blind.to_numpy()),
+        "known": (
+            Standardised(RidgeCV(np.logspace(-4, 2, 7))),
+            (one_hot[:, :, None] * quadratic[:, None]).reshape(len(known), -1),
+        ),
+        "onset": (
+            Standardised(
+                VotingRegressor(
+                    [
+                        ("trees", ExtraTreesRegressor(200, min_samples_leaf=10, random_state=seed)),
+                        *_perceptrons(seed, 1, 40),
+                    ]
+                )
+            ),
+            blind.to_numpy(),
+        ),
         "window": (Standardised(whitened), np.hstack([blind, samples.window])),
     }
 
@@ -83,7 +128,13 @@ def _run_fold(samples: Samples, quick: bool, seed: int, rows: tuple[np.ndarray, 
     torch.set_num_threads(1)
     (train, test), before, blind = rows, samples.before, _blind(samples)
     kept, blind_kept = (select_features(table.iloc[train], "cct_s").kept for table in (before, blind))
-    runs = {("paper", name): (regressor(name, seed), (before.drop(columns="cct_s") if name == "cnn" else before[kept]).to_numpy()) for name in REGRESSORS}
+    runs = {
+        ("paper", name): (
+            regressor(name, seed),
+            (before.drop(columns="cct_s") if name == "cnn" else before[kept]).to_numpy(),
+        )
+        for name in REGRESSORS
+    }
     runs |= {("blind", name): (regressor(name, seed), blind[blind_kept].to_numpy()) for name in _PAPER_BLIND}
     runs |= {("ours", name): run for name, run in _our_models(samples, quick, seed).items()}
     fold = _Fold({}, {})
@@ -108,7 +159,9 @@ def _beside(names: tuple[str, ...], ours: dict[str, Any], paper: dict[str, Any])
 
 def _selection_figure(selection: Selection) -> Figure:
     figure, axes = new_figure(2, 2, height=8, width=10)
-    for column, (title, names) in enumerate({"before selection": list(selection.mic.index), "after": selection.kept}.items()):
+    for column, (title, names) in enumerate(
+        {"before selection": list(selection.mic.index), "after": selection.kept}.items()
+    ):
         bars, heat = axes[column], axes[2 + column]
         bars.bar(names, selection.mic[names])
         bars.axhline(selection.noise_mic, color="k", linestyle="--", linewidth=1, label="pure noise")
@@ -130,7 +183,9 @@ def _kan_figure(before: pd.DataFrame, kept: list[str], quick: bool, seed: int) -
     figure, axes = new_figure(3, max(len(kept), 3), height=6.5, width=10)
     for depth, layer in enumerate(fitted.estimator_.module_[:3]):
         row = axes[depth * len(axes) // 3 :][: len(axes) // 3]
-        along = values.min(dim=0).values + torch.linspace(0, 1, 100)[:, None] * (values.max(dim=0).values - values.min(dim=0).values)
+        along = values.min(dim=0).values + torch.linspace(0, 1, 100)[:, None] * (
+            values.max(dim=0).values - values.min(dim=0).values
+        )
         for k, panel in enumerate(row):
             panel.set_visible(k < len(names))
             if k < len(names):
@@ -144,7 +199,16 @@ def _kan_figure(before: pd.DataFrame, kept: list[str], quick: bool, seed: int) -
 def _distribution(samples: Samples) -> Section:
     groups = samples.before.groupby("No.").cct_s
     rows = [
-        (number, str(CONTINGENCIES[number - 1]), len(values), values.mean(), mean, 100 * (values.mean() / mean - 1), values.std(), deviation)
+        (
+            number,
+            str(CONTINGENCIES[number - 1]),
+            len(values),
+            values.mean(),
+            mean,
+            100 * (values.mean() / mean - 1),
+            values.std(),
+            deviation,
+        )
         for (number, values), (mean, deviation) in zip(groups, _PAPER_CCT, strict=True)
     ]
     figure, (axes,) = new_figure(height=3.5)
@@ -157,8 +221,19 @@ def _distribution(samples: Samples) -> Section:
         f"{WIND_PU} pu times a Weibull draw with a 15% deviation. The paper gives neither plant's size; its CCTs vary more than ours, "
         "which makes its regression the harder one. The limit is 180° within 5 s."
     )
-    columns = ["No.", "Contingency", "Samples", "Mean (s)", "Mean, paper", "Difference (%)", "Deviation (s)", "Deviation, paper"]
-    return Section("Table II: critical clearing times", text, pd.DataFrame(rows, columns=columns), [figure], "table2_cct")
+    columns = [
+        "No.",
+        "Contingency",
+        "Samples",
+        "Mean (s)",
+        "Mean, paper",
+        "Difference (%)",
+        "Deviation (s)",
+        "Deviation, paper",
+    ]
+    return Section(
+        "Table II: critical clearing times", text, pd.DataFrame(rows, columns=columns), [figure], "table2_cct"
+    )
 
 
 def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Document:
@@ -172,29 +247,88 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
         progress("Fitting five folds", len(folds), 5)
     order = np.argsort(np.concatenate([test for _, test in splits]))
     predicted = {key: np.concatenate([fold.predicted[key] for fold in folds])[order] for key in folds[0].predicted}
-    scored = {key: (*_scores(true_s, values), sum(fold.seconds[key] for fold in folds)) for key, values in predicted.items()}
+    scored = {
+        key: (*_scores(true_s, values), sum(fold.seconds[key] for fold in folds)) for key, values in predicted.items()
+    }
 
     def group(name: str) -> dict[str, Any]:
         return {key[1]: values for key, values in scored.items() if key[0] == name}
 
     measures = ("r²", "MSE (s²)", "MAE (s)", "MAPE (%)", "Time (s)")
-    by_range = {name: [np.mean((predicted["paper", name] - true_s)[(true_s > low) & (true_s <= high)] ** 2) for low, high in _RANGES.values()] for name in _PAPER_RANGES}
-    ranking = pd.DataFrame({"Feature": selection.mic.index, "MIC": selection.mic, "Kept": selection.mic.index.isin(selection.kept)})
-    blind_table = pd.DataFrame({"Feature": blind.mic.index, "MIC": blind.mic, "Kept": blind.mic.index.isin(blind.kept), "MIC, paper (kept only)": blind.mic.index.map(_PAPER_BLIND_MIC)})
-    ours = [(title, method, scored["ours", name][0], r2, scored["ours", name][2], mae) for name, (title, method, r2, mae) in _OURS.items()]
+    by_range = {
+        name: [
+            np.mean((predicted["paper", name] - true_s)[(true_s > low) & (true_s <= high)] ** 2)
+            for low, high in _RANGES.values()
+        ]
+        for name in _PAPER_RANGES
+    }
+    ranking = pd.DataFrame(
+        {"Feature": selection.mic.index, "MIC": selection.mic, "Kept": selection.mic.index.isin(selection.kept)}
+    )
+    blind_table = pd.DataFrame(
+        {
+            "Feature": blind.mic.index,
+            "MIC": blind.mic,
+            "Kept": blind.mic.index.isin(blind.kept),
+            "MIC, paper (kept only)": blind.mic.index.map(_PAPER_BLIND_MIC),
+        }
+    )
+    ours = [
+        (title, method, scored["ours", name][0], r2, scored["ours", name][2], mae)
+        for name, (title, method, r2, mae) in _OURS.items()
+    ]
     return Document(
         "Learning the critical clearing time on the 9-bus grid",
         f"A rebuild of “Comparative Analysis of Learning-Based Methods for Transient Stability Assessment”, with seed {seed}, on {len(before):,} of "
         f"{samples.drawn:,} samples whose CCT is finite and above zero. The paper published neither its data nor its machines, so our figures are on "
-        "like work, and not on the same samples." + " This is the quick version, with fewer samples and less training." * quick,
+        "like work, and not on the same samples."
+        + " This is the quick version, with fewer samples and less training."
+        * quick,
         [
             _distribution(samples),
-            Section("Feature selection", f"Pure noise scores {selection.noise_mic:.3f} at this size, which the paper's cut of 0.1 lets through. As in the paper, the contingency's number is fed in as a quantity.", ranking, [_selection_figure(selection)], "selection"),
-            Section("Table III: ten regressors", "Five-fold validation, with features selected inside each fold; the CNN takes all 13. Time is processor time for all folds, on different machines.", _beside(measures, group("paper"), _PAPER_SCORES), name="table3_regressors"),
-            Section("Table IV: mean squared error by range of CCT", "", _beside(tuple(_RANGES), by_range, _PAPER_RANGES), name="table4_ranges"),
-            Section("Table V: features when the contingency is unknown", "(t1) marks a machine's power as the fault starts.", blind_table, name="table5_features"),
-            Section("Table VI: regressors when the contingency is unknown", "Four pairs of contingencies share a fault bus, and nothing before clearing tells them apart.", _beside(measures, group("blind"), _PAPER_BLIND), name="table6_unknown"),
-            Section("Rows of our own", "The same samples and folds. The window follows a fault of 0.02–0.45 s.", pd.DataFrame(ours, columns=["Task", "Method", "r²", "r², paper's best", "MAE (s)", "MAE, paper's best"]), name="ours"),
-            Section("What the KAN learned", "Each curve is one edge's function, fitted on all samples. Inputs are standardised.", figures=[_kan_figure(before, selection.kept, quick, seed)]),
+            Section(
+                "Feature selection",
+                f"Pure noise scores {selection.noise_mic:.3f} at this size, which the paper's cut of 0.1 lets through. As in the paper, the contingency's number is fed in as a quantity.",
+                ranking,
+                [_selection_figure(selection)],
+                "selection",
+            ),
+            Section(
+                "Table III: ten regressors",
+                "Five-fold validation, with features selected inside each fold; the CNN takes all 13. Time is processor time for all folds, on different machines.",
+                _beside(measures, group("paper"), _PAPER_SCORES),
+                name="table3_regressors",
+            ),
+            Section(
+                "Table IV: mean squared error by range of CCT",
+                "",
+                _beside(tuple(_RANGES), by_range, _PAPER_RANGES),
+                name="table4_ranges",
+            ),
+            Section(
+                "Table V: features when the contingency is unknown",
+                "(t1) marks a machine's power as the fault starts.",
+                blind_table,
+                name="table5_features",
+            ),
+            Section(
+                "Table VI: regressors when the contingency is unknown",
+                "Four pairs of contingencies share a fault bus, and nothing before clearing tells them apart.",
+                _beside(measures, group("blind"), _PAPER_BLIND),
+                name="table6_unknown",
+            ),
+            Section(
+                "Rows of our own",
+                "The same samples and folds. The window follows a fault of 0.02–0.45 s.",
+                pd.DataFrame(
+                    ours, columns=["Task", "Method", "r²", "r², paper's best", "MAE (s)", "MAE, paper's best"]
+                ),
+                name="ours",
+            ),
+            Section(
+                "What the KAN learned",
+                "Each curve is one edge's function, fitted on all samples. Inputs are standardised.",
+                figures=[_kan_figure(before, selection.kept, quick, seed)],
+            ),
         ],
     )

@@ -35,7 +35,9 @@ class Windows:
 
     @staticmethod
     def join(parts: list[Windows]) -> Windows:
-        return Windows(*(np.concatenate([getattr(part, name) for part in parts]) for name in Windows.__dataclass_fields__))
+        return Windows(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in Windows.__dataclass_fields__)
+        )
 
     def inputs(self, snr_db: float | None = None) -> np.ndarray:
         """(faults, frames, magnitudes then angles)."""
@@ -62,10 +64,14 @@ class _Stepped(Study):
     """Load and wind move in steps of 5%, as in the paper, so its test set shares operating points with training."""
 
     def draw_point(self, random: np.random.Generator) -> OperatingPoint:
-        loads, winds = (np.arange(max(low, 0.05), high + 0.01, 0.05) for low, high in (self.scenario.load, self.scenario.wind))
+        loads, winds = (
+            np.arange(max(low, 0.05), high + 0.01, 0.05) for low, high in (self.scenario.load, self.scenario.wind)
+        )
         for load, wind in random.permutation(list(itertools.product(loads, winds))):
             with suppress(NoPowerFlow):
-                return self.flow.solve(self.flow.schedule(load, wind, unit_factors=self.scenario.unit_factors(self.grid)))
+                return self.flow.solve(
+                    self.flow.schedule(load, wind, unit_factors=self.scenario.unit_factors(self.grid))
+                )
         return super().draw_point(random)
 
 
@@ -87,5 +93,7 @@ def draw(name: str, share: float, seed: int, jobs: int | None) -> GridData:
     for salt, (scenario, count) in enumerate(zip(SCENARIOS, COUNTS[name], strict=True)):
         drawn = windows(_Stepped(grid, load_scenario(grid, scenario)), count, salt)
         order = np.random.default_rng(seed).permutation(len(drawn))
-        splits[scenario] = Split(*(drawn[rows] for rows in np.split(order, [8 * len(order) // 10, 9 * len(order) // 10])))
+        splits[scenario] = Split(
+            *(drawn[rows] for rows in np.split(order, [8 * len(order) // 10, 9 * len(order) // 10]))
+        )
     return GridData(splits, windows(Study(grid, load_scenario(grid)), 3000, len(SCENARIOS)))

@@ -58,7 +58,9 @@ class Network:
         other = copy.deepcopy(self)
         penalise = scp.penalty(other.module, gamma, strength) if strength else None
         task = Task(self._loss, self._scaled(data.inputs()), (data.unstable,))
-        fit(other.module, task, self._epochs / 2, rate=2e-3, decay=0, batch=128, penalise=penalise, keep_statistics=True)
+        fit(
+            other.module, task, self._epochs / 2, rate=2e-3, decay=0, batch=128, penalise=penalise, keep_statistics=True
+        )
         return other
 
 
@@ -70,14 +72,28 @@ def candidates(name: str, quick: bool, seed: int) -> list[Any]:
     """The settings of one model. The quick study takes the first alone."""
     epochs, trees = (6, 20) if quick else (20, 100)
     if name == "RF":
-        found = [_flat(RandomForestClassifier(trees, max_features=share, random_state=seed)) for share in (0.01, "sqrt")]
+        found = [
+            _flat(RandomForestClassifier(trees, max_features=share, random_state=seed)) for share in (0.01, "sqrt")
+        ]
     elif name == "SVM":
-        found = [_flat(StandardScaler(), PCA(100, random_state=seed), SVC(C=c, gamma=gamma)) for c, gamma in ((100, "scale"), (10, "scale"), (1000, "scale"), (100, 0.005))]
+        found = [
+            _flat(StandardScaler(), PCA(100, random_state=seed), SVC(C=c, gamma=gamma))
+            for c, gamma in ((100, "scale"), (10, "scale"), (1000, "scale"), (100, 0.005))
+        ]
     elif name == "MLP":
-        found = [_flat(StandardScaler(), MLPClassifier(hidden_layer_sizes=(128, 64), alpha=alpha, max_iter=2 * epochs, random_state=seed)) for alpha in (1e-2, 1e-4)]
+        found = [
+            _flat(
+                StandardScaler(),
+                MLPClassifier(hidden_layer_sizes=(128, 64), alpha=alpha, max_iter=2 * epochs, random_state=seed),
+            )
+            for alpha in (1e-2, 1e-4)
+        ]
     else:
         body = _plain_convolutions if name == "CNN" else lambda steps: Trunk(steps, _WIDTH, 1, shrink=name == "DRSN")
-        found = [Network(body, focal=name in ("DRSN", "DRN, focal loss"), rate=rate, epochs=epochs) for rate in (4e-3, 1.2e-2)]
+        found = [
+            Network(body, focal=name in ("DRSN", "DRN, focal loss"), rate=rate, epochs=epochs)
+            for rate in (4e-3, 1.2e-2)
+        ]
     return found[:1] if quick else found
 
 

@@ -46,7 +46,13 @@ Row = dict[str, Any]
 def _score(name: str, test: str, model: Any, data: Windows, snr_db: float | None = None) -> Row:
     right = model.predict(data.inputs(snr_db)) == data.unstable
     interval = binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
-    shares = {"Accuracy": right.mean(), "low": interval.low, "high": interval.high, "Missed": 1 - right[data.unstable].mean(), "False alarms": 1 - right[~data.unstable].mean()}
+    shares = {
+        "Accuracy": right.mean(),
+        "low": interval.low,
+        "high": interval.high,
+        "Missed": 1 - right[data.unstable].mean(),
+        "False alarms": 1 - right[~data.unstable].mean(),
+    }
     return {"Model": name, "Test": test} | {key: round(100 * float(value), 2) for key, value in shares.items()}
 
 
@@ -58,13 +64,30 @@ def _continual(first: Network, fresh: Network, data: GridData, quick: bool, seed
         second = first.updated(splits[1].train, gamma, strength)
         newer = second.importance(splits[1].train.inputs())
         for alpha in _ALPHAS if strength and not quick else (0.5,):
-            paths[strength, alpha] = first, second, second.updated(splits[2].train, scp.merge(gamma, newer, alpha), strength)
-            sweep.append({"λ": strength, "α": alpha, "Validation accuracy": 100 * np.mean([accuracy(paths[strength, alpha][-1], split.validation) for split in splits])})
+            paths[strength, alpha] = (
+                first,
+                second,
+                second.updated(splits[2].train, scp.merge(gamma, newer, alpha), strength),
+            )
+            sweep.append(
+                {
+                    "λ": strength,
+                    "α": alpha,
+                    "Validation accuracy": 100
+                    * np.mean([accuracy(paths[strength, alpha][-1], split.validation) for split in splits]),
+                }
+            )
     best = max(sweep[1:], key=lambda row: row["Validation accuracy"])
-    joint = [trained(copy.deepcopy(fresh), Windows.join([split.train for split in splits[:count]]), seed) for count in (2, 3)]
+    joint = [
+        trained(copy.deepcopy(fresh), Windows.join([split.train for split in splits[:count]]), seed) for count in (2, 3)
+    ]
     schemes = {"fine-tuning": paths[0, 0.5], "SCP": paths[best["λ"], best["α"]], "joint training": (first, *joint)}
     steps = [
-        {"Scheme": scheme, "After": SCENARIOS[step]} | {name: round(100 * accuracy(model, split.test), 2) for name, split in zip(SCENARIOS[: step + 1], splits, strict=False)}
+        {"Scheme": scheme, "After": SCENARIOS[step]}
+        | {
+            name: round(100 * accuracy(model, split.test), 2)
+            for name, split in zip(SCENARIOS[: step + 1], splits, strict=False)
+        }
         for scheme, models in schemes.items()
         for step, model in enumerate(models)
     ]
@@ -89,12 +112,23 @@ def _run_model(quick: bool, seed: int, job: tuple[str, GridData]) -> tuple[list[
 
 def _table(grid: str, scores: pd.DataFrame, tests: list[str]) -> pd.DataFrame:
     rows = []
-    for row in scores[scores.Test.isin(tests)].sort_values("Test", key=lambda column: column.map(tests.index), kind="stable").to_dict("records"):
-        cells = {"Test": row["Test"], "Model": row["Model"], "Accuracy (%)": row["Accuracy"], "95% interval": f"{row['low']:.1f} to {row['high']:.1f}"}
+    for row in (
+        scores[scores.Test.isin(tests)]
+        .sort_values("Test", key=lambda column: column.map(tests.index), kind="stable")
+        .to_dict("records")
+    ):
+        cells = {
+            "Test": row["Test"],
+            "Model": row["Model"],
+            "Accuracy (%)": row["Accuracy"],
+            "95% interval": f"{row['low']:.1f} to {row['high']:.1f}",
+        }
         cells |= {"Missed (%)": row["Missed"], "False alarms (%)": row["False alarms"]}
         if row["Test"] in _NOISE:
             paper = _PAPER[grid].get(row["Model"], "nan " * 12).split()[3 * list(_NOISE).index(row["Test"]) :]
-            cells |= dict(zip(("Accuracy, paper", "Missed, paper", "False alarms, paper"), map(float, paper), strict=False))
+            cells |= dict(
+                zip(("Accuracy, paper", "Missed, paper", "False alarms, paper"), map(float, paper), strict=False)
+            )
         rows.append(cells)
     return pd.DataFrame(rows)
 
@@ -145,12 +179,46 @@ def _sections(grid: str, data: GridData, results: list[tuple[list[Row], list[Row
         steps["Paper"] = steps.Scheme.map(_PAPER_UPDATES).where(steps.After == SCENARIOS[-1])
     chosen = sweep.loc[sweep["Validation accuracy"][1:].idxmax()]
     return [
-        Section(f"Table {first}: {title}", f"{sizes} {_who_wins(scores, 'clean')}", _table(grid, scores, ["clean"]), name=f"table{first}_{grid}"),
-        Section(f"Table {first + 1}: {title} with noise", f"The models are trained on clean data. {_who_wins(scores, '20 dB')}", _table(grid, scores, noisy), [_compare(scores, list(_NOISE))], f"table{first + 1}_{grid}_noise"),
-        Section(f"Harder tests on {title}", "For unseen lines, each model is trained again without every fifth line. " + " ".join(_who_wins(scores, test) for test in unseen), _table(grid, scores, unseen), name=f"unseen_{grid}"),
-        Section(f"Figure {figure}: {title} in new scenarios, with no update", "", _table(grid, scores, list(SCENARIOS[1:])), [_compare(scores, ["clean", *SCENARIOS[1:]])], f"figure{figure}_{grid}"),
-        Section(f"Figure {figure + 1}: updating the DRSN on {title}", f"Updates see the new data alone, and joint training is the ceiling. Validation data chose λ = {chosen['λ']:g} and α = {chosen['α']:g}.", steps, _update_figures(steps, sweep), f"figure{figure + 1}_{grid}"),
-        Section(f"The sweep of λ and α on {title}", "Mean accuracy over the three scenarios after both updates. λ = 0 is fine-tuning.", sweep, name=f"sweep_{grid}"),
+        Section(
+            f"Table {first}: {title}",
+            f"{sizes} {_who_wins(scores, 'clean')}",
+            _table(grid, scores, ["clean"]),
+            name=f"table{first}_{grid}",
+        ),
+        Section(
+            f"Table {first + 1}: {title} with noise",
+            f"The models are trained on clean data. {_who_wins(scores, '20 dB')}",
+            _table(grid, scores, noisy),
+            [_compare(scores, list(_NOISE))],
+            f"table{first + 1}_{grid}_noise",
+        ),
+        Section(
+            f"Harder tests on {title}",
+            "For unseen lines, each model is trained again without every fifth line. "
+            + " ".join(_who_wins(scores, test) for test in unseen),
+            _table(grid, scores, unseen),
+            name=f"unseen_{grid}",
+        ),
+        Section(
+            f"Figure {figure}: {title} in new scenarios, with no update",
+            "",
+            _table(grid, scores, list(SCENARIOS[1:])),
+            [_compare(scores, ["clean", *SCENARIOS[1:]])],
+            f"figure{figure}_{grid}",
+        ),
+        Section(
+            f"Figure {figure + 1}: updating the DRSN on {title}",
+            f"Updates see the new data alone, and joint training is the ceiling. Validation data chose λ = {chosen['λ']:g} and α = {chosen['α']:g}.",
+            steps,
+            _update_figures(steps, sweep),
+            f"figure{figure + 1}_{grid}",
+        ),
+        Section(
+            f"The sweep of λ and α on {title}",
+            "Mean accuracy over the three scenarios after both updates. λ = 0 is fine-tuning.",
+            sweep,
+            name=f"sweep_{grid}",
+        ),
     ]
 
 
@@ -161,7 +229,9 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
         data[grid] = draw(grid, 0.1 if quick else 1, seed, jobs)
     progress("Simulating the datasets", len(data), len(COUNTS))
     keys, results = [(grid, name) for name in reversed(MODELS) for grid in COUNTS], {}  # the longest jobs first
-    work = ordered_map(partial(_run_model, quick, seed), ((name, data[grid]) for grid, name in keys), jobs, processes=True)
+    work = ordered_map(
+        partial(_run_model, quick, seed), ((name, data[grid]) for grid, name in keys), jobs, processes=True
+    )
     progress("Training and tuning", 0, len(keys))
     for key, result in zip(keys, work, strict=True):
         results[key] = result
@@ -171,6 +241,12 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
         f"A rebuild of “Combination with Continual Learning Update Scheme for Power System Transient Stability Assessment”, with seed {seed}. The paper "
         "published neither its data nor its machines, so our figures are on like work, and not on the same samples. Its 8:1:1 split shares operating "
         "points between training and testing. Faults last 0.02–0.45 s, since the paper's 0.2 s leaves few of ours unstable. Each model's settings are "
-        "chosen on the validation set." + " This is the quick version: a tenth of the samples, less training and no tuning." * quick,
-        [section for grid in COUNTS for section in _sections(grid, data[grid], [results[grid, name] for name in MODELS])],
+        "chosen on the validation set."
+        + " This is the quick version: a tenth of the samples, less training and no tuning."
+        * quick,
+        [
+            section
+            for grid in COUNTS
+            for section in _sections(grid, data[grid], [results[grid, name] for name in MODELS])
+        ],
     )
