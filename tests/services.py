@@ -18,6 +18,7 @@ import yaml
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 PASSWORD = "not-for-any-log"
+_LOGIN = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_twin="{PASSWORD}";'
 
 
 def require(*programs):
@@ -102,7 +103,7 @@ class Kafka:
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": folder / "both.pem",
             "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.secure.plain.sasl.jaas.config": f'org.apache.kafka.common.security.plain.PlainLoginModule required user_twin="{PASSWORD}";',
+            "listener.name.secure.plain.sasl.jaas.config": _LOGIN,
         }
         (folder / "server.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         self._java = [

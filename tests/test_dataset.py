@@ -60,7 +60,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_output():
 
 def test_a_scenario_file_sets_ranges_outages_and_faults():
     Path("mine.toml").write_text(
-        'duration_s = [0.1, 0.2]\nlines_out = ["3-4"]\nbalance = false\n[[contingencies]]\nfaults = [{bus = 16}]\ntrips = ["16-17"]\n'
+        'duration_s = [0.1, 0.2]\nlines_out = ["3-4"]\nbalance = false\n[[contingencies]]\nfaults = [{bus = '
+        '16}]\ntrips = ["16-17"]\n'
     )
     pmutwin.dataset("d.parquet", 50, scenario="mine.toml")
     table = pd.read_parquet("d.parquet")

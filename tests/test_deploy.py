@@ -72,12 +72,8 @@ def test_composes_own_commands_feed_every_panel_of_a_real_prometheus(services, k
     request.addfinalizer(prometheus.kill)
     for name in ("processor", "trainer", "simulator"):
         command = [str(ports[name]) if word == "8470" else local(word) for word in services[name]["command"]]
-        assert (
-            fetch(
-                f"{start(*command, **{key: local(value) for key, value in services[name]['environment'].items()}).url}/health"
-            )
-            == "ok"
-        )
+        environment = {key: local(value) for key, value in services[name]["environment"].items()}
+        assert fetch(f"{start(*command, **environment).url}/health") == "ok"
     assert (
         start(
             "replay", EXAMPLES / "ieee39-unstable.csv", "--speed", 10, "--name", "old", "--kafka", kafka.address
@@ -100,14 +96,10 @@ def test_composes_own_commands_feed_every_panel_of_a_real_prometheus(services, k
     ]
     for title, expression in targets:
         step_s = 0.01 if "$__interval" in expression else 1.0
-        (
-            until(
-                lambda e=expression, s=step_s: any(
-                    np.isfinite(series[:, 1]).any() for series in query(e, "ieee39", s, 30)
-                ),
-                60,
-            ),
-            title,
+        print(title)  # shown if the wait fails
+        until(
+            lambda e=expression, s=step_s: any(np.isfinite(series[:, 1]).any() for series in query(e, "ieee39", s, 30)),
+            60,
         )
 
     voltage, marks = (expression for title, expression in targets if title.startswith("Voltage magnitude"))

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -28,7 +30,7 @@ def test_block_size_changes_no_impairment(stable, cuts):
         Impairer(EVERYTHING).whole(stable.frames),
     )
     pieced = FrameBlock.join(
-        [impairer.feed(stable.frames[a:b]) for a, b in zip(edges, edges[1:], strict=False)] + impairer.flush()
+        [impairer.feed(stable.frames[a:b]) for a, b in itertools.pairwise(edges)] + impairer.flush()
     )
     assert list(pieced.time_ns) == list(whole.time_ns)
     np.testing.assert_allclose(pieced.vm_pu, whole.vm_pu, atol=1e-6)

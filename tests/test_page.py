@@ -84,9 +84,8 @@ def test_other_sites_cannot_drive_the_controls(start):
     def status(host=address, kind="application/json", origin=f"http://{address}"):
         body = '{"type": "control", "paused": true}'
         with socket.create_connection(("127.0.0.1", int(address.split(":")[1]))) as link:
-            link.sendall(
-                f"POST /control HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-            )
+            head = f"Host: {host}\r\nOrigin: {origin}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}"
+            link.sendall(f"POST /control HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
             return int(link.recv(100).split()[1])
 
     assert status() == 204

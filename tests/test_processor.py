@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -46,7 +47,7 @@ def test_the_verdict_comes_with_the_ninth_frame_after_clearing(model, stable, un
 @given(st.lists(st.integers(1, 620), max_size=30))
 def test_block_size_changes_no_event(model, close_call, cuts):
     edges = [0, *sorted(set(cuts)), len(close_call.frames)]
-    assert play(model, *(close_call.frames[a:b] for a, b in zip(edges, edges[1:], strict=False))) == play(
+    assert play(model, *(close_call.frames[a:b] for a, b in itertools.pairwise(edges))) == play(
         model, close_call.frames
     )
 

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pmutwin_core.errors import PmutwinError
@@ -60,9 +61,8 @@ class Findings:
 
     def assessments(self, file: str) -> list[Assessment]:
         names = [name for name in Assessment.__dataclass_fields__ if name != "file"]
-        return [
-            Assessment(file, *(getattr(verdict, name, None) for name in names)) for verdict in self.verdicts.values()
-        ]  # type: ignore[arg-type]
+        rows: list[list[Any]] = [[getattr(verdict, name, None) for name in names] for verdict in self.verdicts.values()]
+        return [Assessment(file, *row) for row in rows]
 
     def take(self, events: Iterable[object]) -> None:
         for event in events:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing
@@ -131,7 +131,7 @@ def evaluate(
 def update(
     scenario: Scenario | PathLike,
     grid: PathLike = "ieee39",
-    method: Literal["scp", "finetune"] = "scp",
+    method: str = "scp",
     *,
     n: int | None = None,
     rehearse: bool | None = None,

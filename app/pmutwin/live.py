@@ -23,6 +23,7 @@ from pmutwin_inference.drift import DEFAULT_LEVEL
 from pmutwin_recordings import open_recording
 from pmutwin_recordings.native import ParquetRecorder
 from pmutwin_simulator.catalog import grid_name, load_grid
+from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.scenario import Scenario, bundled_scenarios, load_scenario, read_scenario_file
 from pmutwin_streams.asking import Asker
 from pmutwin_streams.bus import Bus, Topic
@@ -30,7 +31,7 @@ from pmutwin_streams.history import History
 from pmutwin_streams.player import MAX_SPEED, Player
 from pmutwin_streams.processing import ProcessorService
 from pmutwin_streams.programme import Programme
-from pmutwin_streams.running import run, together
+from pmutwin_streams.running import forever, run, together
 from pmutwin_streams.simulation import Simulation
 from pmutwin_streams.story import BULK_SUFFIX, Script, Story
 from pmutwin_streams.training import TrainerService
@@ -109,7 +110,7 @@ class _Rig:
 
     async def add_simulator(
         self,
-        grid: PathLike,
+        grid: Grid | PathLike,
         scenario: Scenario | PathLike,
         source: str | None,
         speed: Speed,
@@ -339,7 +340,7 @@ def serve(
                     list(_recordings(recordings)),
                     level=drift_level,
                 )
-                await rig.run(asyncio.Event().wait)
+                await rig.run(forever)
 
     run(program())
 
@@ -362,7 +363,7 @@ def inject(
     impairments = (msgspec.structs.asdict(CLEAN) if clear else {}) | (impairments or {})
     amend(CLEAN, impairments)
     described = (
-        read_scenario_file(Path(scenario)) if scenario and Path(scenario).is_file() else scenario and str(scenario)
+        read_scenario_file(Path(scenario)) if scenario and Path(scenario).is_file() else str(scenario or "") or None
     )
     control = Control(source=source, impairments=impairments or None, fault=fault, scenario=described)
     if control == Control(source=source):

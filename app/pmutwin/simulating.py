@@ -69,13 +69,13 @@ class Simulated:
 
 
 def _operate(
-    grid: GridLike, scenario: ScenarioLike, classical: bool, *levels: float
+    grid: GridLike, scenario: ScenarioLike, classical: bool, load: float, wind: float, solar: float
 ) -> tuple[PowerFlow, OperatingPoint, Scenario]:
     whole = load_grid(grid)
     chosen = load_scenario(whole, scenario)
     left = whole.without(chosen.lines_out, chosen.units_out)
     flow = PowerFlow(left.classical() if classical else left)
-    return flow, flow.solve(flow.schedule(*levels, unit_factors=chosen.unit_factors(left))), chosen
+    return flow, flow.solve(flow.schedule(load, wind, solar, unit_factors=chosen.unit_factors(left))), chosen
 
 
 def _named(
@@ -198,7 +198,9 @@ def cct(
     results: dict[Contingency, Any] = dict(
         zip(joined, zip(found, status(np.array(found)).tolist(), strict=True), strict=True)
     )
-    rows = [(each.fault_bus, each.trip, *results.get(each, (np.nan, "islanded")), str(each)) for each in listed]
+    rows: list[tuple[Any, ...]] = [
+        (each.fault_bus, each.trip, *results.get(each, (np.nan, "islanded")), str(each)) for each in listed
+    ]
     rows.sort(key=lambda row: (_RANK.index(row[3]), np.nan_to_num(row[2])))
     table = pd.DataFrame(rows, columns=["fault_bus", "trip", "cct_s", "status", "contingency"])
     return table.assign(fault_bus=table.fault_bus.astype("Int64"), cct_s=table.cct_s.replace(np.inf, np.nan).round(4))

@@ -40,7 +40,8 @@ def explanation(verdict: Any) -> str:
         parts.append(f"The first verdict was {verdict.first_verdict}.")
     if twin and twin.matched:
         parts.append(
-            f"The twin found a fault at {twin.fault}, {f'cleared by opening {twin.trip}' if twin.trip else 'with no trip'}."
+            f"The twin found a fault at {twin.fault}, "
+            f"{f'cleared by opening {twin.trip}' if twin.trip else 'with no trip'}."
         )
         if twin.separating:
             buses = ", ".join(map(str, twin.separating))

@@ -127,7 +127,8 @@ class Detector:
             if last == len(frames):
                 return None
             problem: str | None = (
-                f"the voltage did not recover within {LONGEST_FAULT_S} s: a fault that was not cleared, or a trip with no fault"
+                f"the voltage did not recover within {LONGEST_FAULT_S} s: a fault that was not cleared, or a trip "
+                "with no fault"
             )
             cleared = end = last + 1
             decided, self._earliest = last, last

@@ -175,7 +175,7 @@ def _find_kink(vm: np.ndarray, start: int, guess: int, end: int) -> int:
 
 @compiled
 def find_edges(vm: np.ndarray, trigger: int, drop: np.ndarray, sigma: float, window: int) -> tuple[int, int, int]:
-    """The first faulted row; the first after clearing, or -1 if it is not yet settled; and the last that this rests on."""
+    """The first faulted row; the first after clearing, or -1 if that is unsettled; and the last row read."""
     depth = np.where(drop > 1.5 * sigma, drop - 1.5 * sigma, 0.0)
     level, noise = _level(vm, depth ** (3 if sigma > 0.05 else 5), sigma)  # more noise calls on more buses
     onset = max(trigger - 2, 1)

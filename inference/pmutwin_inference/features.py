@@ -49,7 +49,7 @@ class Columns:
 
 def _groups(summaries: Summaries) -> dict[str, np.ndarray]:
     """(events, rows, channels) for each group of channels that is whitened together."""
-    weights = np.float32([[1], [_ANGLE_WEIGHT]])
+    weights = np.array([[1], [_ANGLE_WEIGHT]], np.float32)
     after = (summaries.after * weights).reshape(len(summaries), INSTANTS, -1)
     level = after.mean(axis=1, keepdims=True)
     before = (summaries.before * weights).reshape(len(summaries), 1, -1)
@@ -74,7 +74,7 @@ class Scaler:
             (noise <= np.quantile(noise, 0.3))
             & (summaries.scalar("lost_share") == summaries.scalar("lost_share").min())
         ]
-        buses, arrays = summaries.depth.shape[1], {}
+        buses, arrays = summaries.depth.shape[1], dict[str, np.ndarray]()
         reference = np.repeat([0, buses**-0.5], buses)
         for name, values in _groups(clean).items():
             rows = np.nan_to_num(values.reshape(-1, values.shape[2]).astype(float))

@@ -26,7 +26,8 @@ _WINDOW_BYTES = 4_000_000
 _QUIET_LABELS = 300  # after raising drift, this many labels pass before the same model can raise it again
 _KEPT_WATCHES = 64
 
-Key, Item = TypeVar("Key"), TypeVar("Item")
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)

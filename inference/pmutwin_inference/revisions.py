@@ -11,7 +11,7 @@ _TWIN_ERROR_S, _PER_MISFIT_PU, _PER_NOISE_PU = 0.001, 3.0, 0.3
 
 def revise(verdict: Verdict, answer: Answer, basis: Literal["frames", "twin"], **changes: Any) -> Revision:
     """The margin never contradicts the answer: a grid that held cannot have had a shorter CCT, nor the reverse."""
-    fields = msgspec.structs.asdict(verdict) | changes | {"verdict": answer, "basis": basis}
+    fields: dict[str, Any] = msgspec.structs.asdict(verdict) | changes | {"verdict": answer, "basis": basis}
     if answer in ("stable", "unstable") and fields["margin_s"] is not None:
         shift_s = max(-fields["margin_s"], 0) if answer == "stable" else min(-fields["margin_s"], 0)
         fields["margin_s"], fields["cct_s"] = fields["margin_s"] + shift_s, round(fields["cct_s"] + shift_s, 4)
@@ -37,7 +37,7 @@ def with_twin(verdict: Verdict, check: TwinCheck) -> Revision:
 
 
 def settle(latest: Verdict, revision: Revision) -> Revision:
-    """Both answers as one, in whichever order they came: the twin gives the CCT, and the outcome too where it is sure."""
+    """Both answers as one, in either order: the twin gives the CCT, and the outcome too where it is sure."""
     if not isinstance(latest, Revision) or latest.basis == revision.basis:
         return revision
     seen, twin = (latest, revision) if latest.basis == "frames" else (revision, latest)

@@ -106,7 +106,10 @@ def summarise_quiet(frames: FrameBlock) -> Summaries:
     before[:, ~(before[0] > _DEAD_PU) | np.isnan(before[1])] = np.nan
     scalars = [0, 0, noise_sigma(frames.vm_pu), va_noise, len(frames), 1, np.isnan(before[0]).mean(), 0, swing_rad]
     return Summaries(
-        before[None], np.zeros((1, INSTANTS, *before.shape), np.float32), before[:1] * 0, np.float32([scalars])
+        before[None],
+        np.zeros((1, INSTANTS, *before.shape), np.float32),
+        before[:1] * 0,
+        np.array([scalars], np.float32),
     )
 
 
@@ -130,4 +133,4 @@ def summarise(event: Disturbance, grid_hz: float) -> Summaries:
 
     counts = len(event.before), len(window)
     scalars = [event.duration_s, event.period_ns / NS, event.noise_pu, va_noise, *counts, lost.mean(), smear, swing_rad]
-    return Summaries(before[None], after, depth[None], np.float32([scalars]))
+    return Summaries(before[None], after, depth[None], np.array([scalars], np.float32))

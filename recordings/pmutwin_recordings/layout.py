@@ -64,7 +64,8 @@ def find_layout(path: Path, header: tuple[str, ...]) -> Layout:
     columns = list(header) or [" ".join(name.lstrip("# ").split()) for name in (above[-1] if above else [])]
     if not columns:
         raise PmutwinError(
-            f'{path.name} has no header. In a --map file, name its {width} columns: header = ["time_s", "vm_1", "va_1", …].'
+            f'{path.name} has no header. In a --map file, name its {width} columns: header = ["time_s", '
+            '"vm_1", "va_1", …].'
         )
     if any(columns[width:]) or len(columns) < width - 1:
         raise PmutwinError(f"{path.name} has {len(columns)} column names and {width} values a row. Make them agree.")

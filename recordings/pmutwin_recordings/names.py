@@ -72,9 +72,9 @@ def find_channels(columns: list[str]) -> list[Channel]:
                 for role in (("magnitude", "angle") if "magnitude" in roles else ("real", "imaginary"))
                 if role in roles
             }
-            words, bus = set(_words(used.get("angle", ""))), int(key) if key.isdigit() else bus_number(key)
+            hints, bus = set(_words(used.get("angle", ""))), int(key) if key.isdigit() else bus_number(key)
             unit: AngleUnit | None = (
-                "rad" if words & {"rad", "radians"} else "deg" if words & {"deg", "degree", "degrees"} else None
+                "rad" if hints & {"rad", "radians"} else "deg" if hints & {"deg", "degree", "degrees"} else None
             )
             channels.append(Channel(name=next(iter(used.values())), bus=bus, angle_unit=unit, **used))  # type: ignore[arg-type]
     return channels

@@ -56,7 +56,8 @@ class Recording:
         if not channels:
             some = ", ".join(map(repr, list(dict.fromkeys(table.columns))[:4]))
             raise PmutwinError(
-                f"{self.name} has no bus voltages that its names show ({some}…). Export bus voltages, or name their columns with --map."
+                f"{self.name} has no bus voltages that its names show ({some}…). Export bus voltages, or name their "
+                "columns with --map."
             )
         if absent := [column for channel in channels for column in channel.columns if column not in table.columns]:
             raise PmutwinError(f"{self.name} has no column {absent[0]!r}, which the map names.")
@@ -71,11 +72,13 @@ class Recording:
         usual_ns = float(np.median(rising)) if len(rising) else np.inf
         if (steps == 0).mean() > 0.55 if len(steps) else False:
             raise PmutwinError(
-                f"Most times in {self.name} repeat: a spreadsheet may have cut their milliseconds. Give its `rate_hz` in a --map file."
+                f"Most times in {self.name} repeat: a spreadsheet may have cut their milliseconds. Give its `rate_hz` "
+                "in a --map file."
             )
         if usual_ns > NS / 2 and not self._table.rate_hz:
             raise PmutwinError(
-                f"The rows of {self.name} are {usual_ns / NS:g} s apart. If that is wrong, give `time_unit` or `rate_hz` in a --map file."
+                f"The rows of {self.name} are {usual_ns / NS:g} s apart. If that is wrong, give `time_unit` or "
+                "`rate_hz` in a --map file."
             )
         regular = rising[abs(rising - usual_ns) < 0.35 * usual_ns]
         self.rate_hz = round(NS / float(regular.mean()), 1) if len(regular) else self._table.rate_hz or _RESAMPLED_HZ
@@ -139,11 +142,12 @@ class Recording:
             self.questions.append("whether the angles are in degrees or radians")
         # Enough to show a recording whose bases are open. A channel near zero takes the scale of the largest.
         shown = np.where(levels > 0.1 * levels.max(), levels, levels.max() or 1)
-        self._per_unit = np.float32(
-            [1 / (channel.base or level) for channel, level in zip(self.channels, shown, strict=True)]
+        self._per_unit = np.array(
+            [1 / (channel.base or level) for channel, level in zip(self.channels, shown, strict=True)], np.float32
         )
-        self._to_rad = np.float32(
-            [np.pi / 180 if channel.angle and channel.angle_unit != "rad" else 1 for channel in self.channels]
+        self._to_rad = np.array(
+            [np.pi / 180 if channel.angle and channel.angle_unit != "rad" else 1 for channel in self.channels],
+            np.float32,
         )
         self.first_magnitudes, first_angles = (
             [float(column[rows[0]]) if len(rows) else None for column, rows in zip(values.T, firsts, strict=True)]

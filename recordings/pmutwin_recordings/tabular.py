@@ -76,7 +76,8 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
             if (bad := cells[frame[name].isna() & timed & ~cells.str.lower().isin(_NOTHING)]).size:
                 where = f" at time {frame[text[0]][bad.index[0]]}" if text else ""
                 raise PmutwinError(
-                    f"In {path.name}, {name!r} holds {bad.iloc[0][:30]!r}{where}, which is not a plain number. Correct or empty that cell."
+                    f"In {path.name}, {name!r} holds {bad.iloc[0][:30]!r}{where}, which is not a plain number. "
+                    "Correct or empty that cell."
                 )
         return pa.Table.from_pandas(frame[timed] if text else frame, preserve_index=False)
 
@@ -85,7 +86,7 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
             file.seek(layout.first_byte)
             while data := file.read(_CHUNK_BYTES) + file.readline():
                 if not data.endswith((b"\n", b"\r")):
-                    # With no line ending, the last number may have lost digits, so its row counts only if it is like the one before.
+                    # With no line ending, the last row counts only if it is as full as the one before.
                     *_, before, last = b"", *data.splitlines()[-2:]
                     cells, earlier = (row.split(layout.separator.encode()) for row in (last, before or last))
                     if len(cells) < len(earlier) or len(cells[-1]) < len(earlier[-1]) - 3:

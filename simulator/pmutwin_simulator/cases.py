@@ -150,10 +150,11 @@ def _units(system: Any, base: float) -> tuple[tuple[Unit, ...], tuple[str, ...]]
     units = []
     kv = dict(zip(system.Bus.idx.v, system.Bus.Vn.v, strict=True))
     for k, row in enumerate(_rows(system.Slack) + _rows(system.PV)):
-        found, devices = machines.get(row["idx"], []), ()
+        found = machines.get(row["idx"], [])
+        devices: tuple[Device, ...] = ()
         if len(found) == 1:
             machine = found[0]
-            devices = (machine["device"], *controls.get(machine["idx"], ()))  # type: ignore[assignment]
+            devices = (machine["device"], *controls.get(machine["idx"], ()))
             if abs(machine["Vn"] / kv[row["bus"]] - 1) > 1e-3 or machine["fn"] != system.config.freq:
                 problems.append("a machine's rated voltage or frequency is not that of its bus")
             if machine["device"].model == "GENCLS" and any("VMAX" not in d.parameters for d in devices[1:]):

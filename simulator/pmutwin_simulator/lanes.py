@@ -147,8 +147,10 @@ def load_many(typing: Any, rows: Any, row: Any, count: Any) -> Any:
     """`tuple(rows[row : row + count])`, for a constant count."""
     kind = types.UniTuple(_lanes, count.literal_value)
 
-    def emit(context: Any, builder: Any, *call: Any) -> Any:
-        values = [builder.load(_row_pointer(context, builder, *call, k), align=4) for k in range(kind.count)]
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [
+            builder.load(_row_pointer(context, builder, signature, arguments, k), align=4) for k in range(kind.count)
+        ]
         return context.make_tuple(builder, kind, values)
 
     return kind(rows, row, count), emit

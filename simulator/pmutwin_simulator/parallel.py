@@ -46,7 +46,7 @@ def ordered_map(
     The kernel releases the GIL, so threads serve it. Work that is mostly Python needs `processes`.
     """
     with ExitStack() as stack:
-        submit: Callable[[Piece], Any]
+        submit: Callable[..., Any]
         if scheduler:
             client = stack.enter_context(_connect(scheduler))
             ahead = 4 * max(1, sum(client.nthreads().values()))
@@ -61,7 +61,8 @@ def ordered_map(
             stack.enter_context(threadpool_limits(1, "blas"))
             pool = ThreadPoolExecutor(cores(jobs))
             stack.callback(pool.shutdown, cancel_futures=True)
-            submit = partial(pool.submit, work)
+            executor: Any = pool
+            submit = partial(executor.submit, work)
         running: deque[Any] = deque()
         for piece in pieces:
             running.append(submit(piece))

@@ -1,12 +1,13 @@
 """ANDES as an engine: the reference for the fast one, and the way to run models that it lacks."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from kvxopt import matrix
+from andes.linsolvers.scipy import spmatrix_to_csc
 from pmutwin_core.errors import PmutwinError
 
 from pmutwin_simulator.cases import new_system
@@ -49,7 +50,7 @@ def _guess_after_switching(system: Any, others: np.ndarray) -> None:
         np.add.at(shunt, model.a.a, admittance)
         np.add.at(injected, model.a.a, norton)
         sources.append((model, rotor, admittance, norton))
-    voltage = np.linalg.solve(np.array(matrix(system.build_ybus())) + np.diag(shunt), injected)
+    voltage = np.linalg.solve(spmatrix_to_csc(system.build_ybus()).toarray() + np.diag(shunt), injected)
     y[system.Bus.v.a], y[system.Bus.a.a] = abs(voltage), np.angle(voltage)
     for model, rotor, admittance, norton in sources:
         terminal, current = model.u.v * voltage[model.a.a] / rotor, (norton - admittance * voltage[model.a.a]) / rotor
@@ -158,7 +159,7 @@ class AndesEngine:
             system.Line.u.v[system.Line.idx2uid(self._id(grid.branches, line))] = 0
             pieces = [
                 system.add("Line", **_line(line, base, end - start) | {"bus1": a, "bus2": b, "Vn1": kv, "Vn2": kv})
-                for (start, a), (end, b) in zip(stops, stops[1:], strict=False)
+                for (start, a), (end, b) in itertools.pairwise(stops)
             ]
             if line in sections:
                 sections[line] = pieces

@@ -78,15 +78,13 @@ class Study:
     def draw_point(self, random: np.random.Generator) -> OperatingPoint:
         scenario = self.scenario
         for _ in range(50):
-            levels = (random.uniform(*span) for span in (scenario.load, scenario.wind, scenario.solar))
+            load, wind, solar = (random.uniform(*span) for span in (scenario.load, scenario.wind, scenario.solar))
             loads, units = (
                 1 + random.uniform(-scenario.spread, scenario.spread, len(records))
                 for records in (self.grid.buses, self.grid.units)
             )
             try:
-                return self.flow.solve(
-                    self.flow.schedule(*levels, load_factors=loads, unit_factors=units * self._unit_factors)
-                )
+                return self.flow.solve(self.flow.schedule(load, wind, solar, loads, units * self._unit_factors))
             except NoPowerFlow:
                 continue
         raise NoPowerFlow(f"The power flow has no solution in {scenario.name}. Lower its load or restore a line.")

@@ -93,7 +93,7 @@ class _Replica:
         best = int(np.nan_to_num(((errors * self.weights[:, None]) ** 2).sum(axis=(1, 2)), nan=np.inf).argmin())
         noise = np.array([self.event.vm_noise_pu, self.event.va_noise_rad]) * 1.1
         excess = np.maximum((errors[best] ** 2).mean(axis=1) - noise**2, 0).sum()
-        return _Fit(candidates[best], *timing[best], float(np.sqrt(excess)))
+        return _Fit(candidates[best], timing[best, 0], timing[best, 1], float(np.sqrt(excess)))
 
     def search(self) -> _Fit:
         """Faults at the lowest buses first. If none fits, faults along their lines, coarsely and then finely."""

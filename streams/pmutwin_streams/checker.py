@@ -83,7 +83,7 @@ def topology_drift(twin: Twin, findings: Findings, card: Card, source: str, quie
         id=drift_id(card.name, name),
         model=card.name,
         source=source,
-        reason=f"the steady phasors do not fit the grid: {' and '.join(out)} {'are' if len(out) > 1 else 'is'} probably out",
+        reason=f"the steady phasors do not fit the grid, which is probably without {', '.join(out)}",
         scenario=card.scenarios[0] | msgspec.to_builtins(topology) | {"name": name},
     )
 

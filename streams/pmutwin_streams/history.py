@@ -18,8 +18,10 @@ _MOST_QUEUED = 20_000
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS events (number INTEGER PRIMARY KEY, identity TEXT UNIQUE, at TEXT DEFAULT CURRENT_TIMESTAMP, json TEXT);
-CREATE TABLE IF NOT EXISTS waveforms (number INTEGER PRIMARY KEY, event TEXT, kind TEXT, frames BLOB, UNIQUE (event, kind));
+CREATE TABLE IF NOT EXISTS events
+    (number INTEGER PRIMARY KEY, identity TEXT UNIQUE, at TEXT DEFAULT CURRENT_TIMESTAMP, json TEXT);
+CREATE TABLE IF NOT EXISTS waveforms
+    (number INTEGER PRIMARY KEY, event TEXT, kind TEXT, frames BLOB, UNIQUE (event, kind));
 PRAGMA user_version = {FORMAT_VERSION};
 """
 

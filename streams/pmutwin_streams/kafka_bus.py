@@ -133,7 +133,7 @@ class KafkaBus(Bus):
         opened = await asyncio.gather(
             *(asyncio.to_thread(self._open, topic, backlog) for topic, _, backlog in self._readers)
         )
-        for (topic, channel, _), (_, records) in zip(self._readers, opened, strict=True):
+        for (_, channel, _), (_, records) in zip(self._readers, opened, strict=True):
             for record in records:
                 await self.deliver(
                     self.handlers[channel], Message(_key(record.key), record.value or b"", record.timestamp / 1000)

@@ -1,6 +1,7 @@
 """What a process tells Prometheus. Every label has a bounded set of values."""
 
 import time
+from itertools import product
 
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Drift, Event, Label, ModelChange, Ranking, Revision, Status, Verdict
@@ -61,6 +62,10 @@ class Metrics:
             self._verdicts.labels(answer)
         for result in ("published", "rejected"):
             self._updates.labels(result)
+        for labels in product(("stable", "unstable"), ("true", "false"), ("clean", *(name for _, name in _SNR_BANDS))):
+            self._labels.labels(*labels)
+        for result in ("matched", "mismatched", "skipped"):
+            self.twin.labels(result)
 
     def source(self, name: str) -> str:
         if len(self._sources) < NAMED_SOURCES:

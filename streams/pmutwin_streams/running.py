@@ -20,6 +20,10 @@ async def together(main: Coroutine[Any, Any, None], *others: Coroutine[Any, Any,
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+async def forever() -> None:
+    await asyncio.Event().wait()
+
+
 def run(program: Coroutine[Any, Any, None]) -> None:
     """Ctrl-C and SIGTERM both end the program in good order."""
 

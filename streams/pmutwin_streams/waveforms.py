@@ -78,7 +78,7 @@ class WallClock:
 
 
 class WaveformWriter:
-    """Writes the named sources, or else the first few that it sees. Above real time it keeps each step's lowest frame."""
+    """Writes the named sources, or else the first few. Above real time it keeps each step's lowest frame."""
 
     def __init__(self, url: str, metrics: Metrics, watched: Iterable[str] = (), ignored: Iterable[str] = ()) -> None:
         if not url.startswith(("http://", "https://")):

@@ -38,7 +38,7 @@ def set_up(grid, fault):
 
 
 def differences(fast, andes, trial):
-    """The worst difference in rotor angle about their mean (degrees) and in voltage (pu) over five seconds of a stable case."""
+    """The worst difference in rotor angle about their mean (degrees) and in voltage (pu) of a stable case."""
     ours, theirs = (
         engine.trace(trial, Sampling(100, np.array([0.0035]), np.array([500])), 5) for engine in (fast, andes)
     )

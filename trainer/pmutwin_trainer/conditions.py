@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pmutwin_core.frames import NS, FrameBlock, wrap
-from pmutwin_core.impairments import CLEAN, Impairments
+from pmutwin_core.impairments import CLEAN, FilterClass, Impairments
 from pmutwin_inference.processor import most_lost
 from pmutwin_simulator.impair import Impairer
 from pmutwin_simulator.pmu import DEFAULT_RATE_HZ, Recorder, add_noise
@@ -71,7 +71,8 @@ def measure(
 def varied_sampling(random: np.random.Generator) -> Conditions:
     """For a group of training events: mostly plain 100 Hz, and sometimes what real PMUs send."""
     rate_hz = random.choice([DEFAULT_RATE_HZ, 30, 50, 60, 120], p=[0.72, 0.09, 0.06, 0.07, 0.06])
-    kind = (None, "P", "M")[random.choice(3, p=[0.78, 0.1, 0.12] if rate_hz == DEFAULT_RATE_HZ else [0.4, 0.3, 0.3])]
+    kinds: tuple[FilterClass | None, ...] = (None, "P", "M")
+    kind = kinds[random.choice(3, p=[0.78, 0.1, 0.12] if rate_hz == DEFAULT_RATE_HZ else [0.4, 0.3, 0.3])]
     return Conditions(rate_hz, Impairments(filter=kind))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -203,11 +203,12 @@ def judge_events(
     twin: bool = False,
 ) -> list[pd.DataFrame]:
     """The same faults under each of the conditions: a row for each event, with the verdict beside the truth."""
-    study, work = source, pieces(count, 128 if twin else 512)
+    study = source.study if isinstance(source, DatasetFile) else source
+    work: Iterable[tuple[int, Any, int]] = pieces(count, 128 if twin else 512)
     if isinstance(source, DatasetFile):
         if source.identity in model.card.datasets:
             raise PmutwinError(f"{model.card.name} was trained on these faults. Score it on a dataset of another seed.")
-        study, count, work = source.study, source.samples, ((k, part, 0) for k, part in enumerate(source))
+        count, work = source.samples, ((k, part, 0) for k, part in enumerate(source))
     if study.grid.bus_numbers != model.card.grid_buses:
         raise PmutwinError(f"{model.card.name} is not a model of {study.grid.name}. Name the same --grid.")
     parts: list[list[pd.DataFrame]] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -38,7 +38,7 @@ class Recipe:
     With `rehearse`, old scenarios are simulated afresh from their descriptions, and mixed in.
     """
 
-    method: Literal["scp", "finetune"] = "scp"
+    method: str = "scp"
     rehearse: bool = True
     samples: int = DEFAULT_SAMPLES
     epochs: float = 6

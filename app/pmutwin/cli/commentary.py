@@ -47,7 +47,8 @@ class Commentary:
                 self._bulk += isinstance(event, Label)
                 if isinstance(event, Label) and self._bulk % _BULK_REPORTED_EVERY == 0:
                     show(
-                        f"          {self._bulk} labelled in bulk so far; recent accuracy {wording.percent(event.accuracy)}",
+                        f"          {self._bulk} labelled in bulk so far; recent accuracy "
+                        f"{wording.percent(event.accuracy)}",
                         "dim",
                     )
             case Revision():
@@ -66,7 +67,8 @@ class Commentary:
                 )
                 judged = {True: "right", False: "WRONG", None: "not judged"}[event.correct]
                 show(
-                    f"          Truth: {truth}. The network was {judged}; recent accuracy {wording.percent(event.accuracy)}.",
+                    f"          Truth: {truth}. The network was {judged}; recent accuracy "
+                    f"{wording.percent(event.accuracy)}.",
                     None if event.correct else "red",
                 )
             case Drift():

@@ -150,7 +150,7 @@ def update(
     with progress_bars() as progress:
         result = pmutwin.update(
             scenario, grid, method, n=n, rehearse=rehearse, tolerance=tolerance, seed=seed, jobs=jobs, progress=progress
-        )  # type: ignore[arg-type]
+        )
     emit(result) if json else show(f"{'Published' if result.published else 'Kept'} {result.model}: {result.reason}.")
 
 

@@ -46,7 +46,8 @@ def inspect(
         return emit(found)
     gaps = f"{found.gaps:,} gaps, the longest {found.longest_gap_s:g} s" if found.gaps else "no gaps"
     show(
-        f"{found.frames:,} frames at {found.rate_hz:g} a second over {found.duration_s:.3f} s{f' from {found.start}' * bool(found.start)}, with {gaps}."
+        f"{found.frames:,} frames at {found.rate_hz:g} a second over {found.duration_s:.3f} "
+        f"s{f' from {found.start}' * bool(found.start)}, with {gaps}."
     )
 
     def number(value: float | None) -> str | None:

@@ -156,5 +156,6 @@ def dataset(
     if json:
         return emit(made)
     show(
-        f"{made.file}: {made.samples:,} faults, {made.unstable / made.samples:.1%} unstable ({made.natural_unstable_share:.1%} before balancing)."
+        f"{made.file}: {made.samples:,} faults, {made.unstable / made.samples:.1%} unstable "
+        f"({made.natural_unstable_share:.1%} before balancing)."
     )

@@ -103,7 +103,7 @@ class Board:
 
     def welcome(self, viewer: Viewer) -> bytes:
         """Everything that a page needs to start from."""
-        if viewer.source in self._sources and viewer.source not in self._watched:
+        if viewer.source and viewer.source in self._sources and viewer.source not in self._watched:
             self._watched[viewer.source] = _Watched()
             if len(self._watched) > _WATCHED:
                 self._watched.popitem(last=False)

@@ -42,7 +42,7 @@ def claim_port(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        cause = os.strerror(error.errno or 0) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
         raise PmutwinError(f"Cannot listen on {host}:{port}: {cause}. Choose another port with --port.") from None
 
 

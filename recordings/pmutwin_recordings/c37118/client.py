@@ -45,7 +45,8 @@ def _session(link: socket.socket, stream: int) -> Iterator[Measurements | None]:
         if not data:
             return
         heard_s = time.monotonic()
-        yield from list(decoder.feed(splitter.feed(data))) or [None]
+        batches: list[Measurements | None] = list(decoder.feed(splitter.feed(data)))
+        yield from batches or [None]
 
 
 def _measure(kind: socket.SocketKind, host: str, port: int, stream: int) -> Iterator[Measurements | None]:

@@ -18,7 +18,8 @@ SETTING_ROWS = 3
 # Models that share their equations share a kind, and so one compiled copy.
 MACHINE_KINDS = tuple({model.rates: model for model in MACHINES}.values())
 CONTROL_KINDS = tuple({model.rates: model for model in CONTROLS}.values())
-_KIND = {model.rates: k for kinds in (MACHINE_KINDS, CONTROL_KINDS) for k, model in enumerate(kinds)}
+_KIND: dict[object, int] = {model.rates: k for k, model in enumerate(MACHINE_KINDS)}
+_KIND |= {model.rates: k for k, model in enumerate(CONTROL_KINDS)}
 
 
 def constants(device: Device) -> dict[str, float]:

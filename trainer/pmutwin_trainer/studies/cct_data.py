@@ -25,10 +25,10 @@ _SEARCH = Search(Rule(limit_deg=180), resolution_s=0.0002)
 class Samples:
     """`before` has the 13 features and `cct_s`. `onset` has the machines' power as the fault starts."""
 
+    drawn: int
     before: pd.DataFrame
     onset: pd.DataFrame
     window: pd.DataFrame
-    drawn: int
 
 
 def draw_samples(per_contingency: int, seed: int) -> Samples:
@@ -41,7 +41,7 @@ def draw_samples(per_contingency: int, seed: int) -> Samples:
         factors[loads] = np.clip(random.normal(1, 0.2 / 3, len(loads)), 0.8, 1.2)
         # A Weibull shape of 7.9 gives a standard deviation of 15% of the mean, which is 0.941.
         solar, wind = SOLAR_PU * (0.75 + 0.4 * random.beta(2, 2)), WIND_PU * random.weibull(7.9) / 0.941
-        total = factors @ [bus.p for bus in grid.buses]
+        total = float(factors @ [bus.p for bus in grid.buses])
         points.append(flow.solve(flow.schedule(1, wind / total, solar / total, factors)))
     trials = Trials(points, np.arange(count), np.arange(count) // per_contingency, random.uniform(0.02, 0.45, count))
     cct_s = critical_times(engine, trials, _SEARCH)
@@ -77,4 +77,4 @@ def draw_samples(per_contingency: int, seed: int) -> Samples:
         pd.DataFrame(onset, columns=["PG1(t1)", "PG2(t1)", "PG3(t1)"]),
         pd.DataFrame(np.hstack([abs(faulted), window.reshape(count, -1)])),
     )
-    return Samples(*(table[valid].reset_index(drop=True) for table in tables), count)
+    return Samples(count, *(table[valid].reset_index(drop=True) for table in tables))

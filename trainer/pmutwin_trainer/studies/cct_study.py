@@ -217,8 +217,10 @@ def _distribution(samples: Samples) -> Section:
     axes.set(xlabel="Contingency", ylabel="CCT (s)")
     axes.legend()
     text = (
-        f"Each load is Gaussian within 80–120%. Solar at bus 2 is {SOLAR_PU} pu times a Beta(2, 2) draw over 75–115%, and wind at bus 3 is "
-        f"{WIND_PU} pu times a Weibull draw with a 15% deviation. The paper gives neither plant's size; its CCTs vary more than ours, "
+        f"Each load is Gaussian within 80–120%. Solar at bus 2 is {SOLAR_PU} pu times a Beta(2, 2) draw over 75–115%, "
+        "and wind at bus 3 is "
+        f"{WIND_PU} pu times a Weibull draw with a 15% deviation. The paper gives neither plant's size; its CCTs vary "
+        "more than ours, "
         "which makes its regression the harder one. The limit is 180° within 5 s."
     )
     columns = [
@@ -279,8 +281,10 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
     ]
     return Document(
         "Learning the critical clearing time on the 9-bus grid",
-        f"A rebuild of “Comparative Analysis of Learning-Based Methods for Transient Stability Assessment”, with seed {seed}, on {len(before):,} of "
-        f"{samples.drawn:,} samples whose CCT is finite and above zero. The paper published neither its data nor its machines, so our figures are on "
+        "A rebuild of “Comparative Analysis of Learning-Based Methods for Transient Stability Assessment”, with seed "
+        f"{seed}, on {len(before):,} of "
+        f"{samples.drawn:,} samples whose CCT is finite and above zero. The paper published neither its data nor its "
+        "machines, so our figures are on "
         "like work, and not on the same samples."
         + " This is the quick version, with fewer samples and less training."
         * quick,
@@ -288,14 +292,16 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
             _distribution(samples),
             Section(
                 "Feature selection",
-                f"Pure noise scores {selection.noise_mic:.3f} at this size, which the paper's cut of 0.1 lets through. As in the paper, the contingency's number is fed in as a quantity.",
+                f"Pure noise scores {selection.noise_mic:.3f} at this size, which the paper's cut of 0.1 lets "
+                "through. As in the paper, the contingency's number is fed in as a quantity.",
                 ranking,
                 [_selection_figure(selection)],
                 "selection",
             ),
             Section(
                 "Table III: ten regressors",
-                "Five-fold validation, with features selected inside each fold; the CNN takes all 13. Time is processor time for all folds, on different machines.",
+                "Five-fold validation, with features selected inside each fold; the CNN takes all 13. Time is "
+                "processor time for all folds, on different machines.",
                 _beside(measures, group("paper"), _PAPER_SCORES),
                 name="table3_regressors",
             ),

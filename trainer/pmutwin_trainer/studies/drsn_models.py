@@ -40,7 +40,7 @@ class Network:
 
     def fit(self, inputs: np.ndarray, unstable: np.ndarray) -> Self:
         self._mean, self._scale = inputs.mean(axis=(0, 1)), inputs.std(axis=(0, 1)) + 1e-3
-        self.module = nn.Sequential(TimeConv(*inputs.shape[1:], _WIDTH), self._body(inputs.shape[1]))
+        self.module = nn.Sequential(TimeConv(inputs.shape[1], inputs.shape[2], _WIDTH), self._body(inputs.shape[1]))
         fit(self.module, Task(self._loss, self._scaled(inputs), (unstable,)), self._epochs, rate=self._rate, batch=128)
         return self
 

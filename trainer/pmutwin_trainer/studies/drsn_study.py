@@ -148,9 +148,9 @@ def _compare(scores: pd.DataFrame, tests: list[str]) -> Figure:
 def _who_wins(scores: pd.DataFrame, test: str) -> str:
     rows = scores[scores.Test == test].set_index("Model")
     ours, rival = rows.loc["DRSN"], rows.drop("DRSN").Accuracy.idxmax()
-    if ours.Accuracy > rows.Accuracy[rival]:
-        return f"{test.capitalize()}: DRSN is first{', but within the interval of ' + rival if ours.low <= rows.high[rival] else ''}."
-    return f"{test.capitalize()}: DRSN does not win; {rival} is {'ahead, within the intervals' if rows.low[rival] <= ours.high else 'clearly ahead'}."
+    apart = ours.low > rows.high[rival] or rows.low[rival] > ours.high
+    place = "DRSN is first, ahead of" if ours.Accuracy > rows.Accuracy[rival] else "DRSN does not win; the best is"
+    return f"{test.capitalize()}: {place} {rival}, and their intervals {'are apart' if apart else 'overlap'}."
 
 
 def _update_figures(steps: pd.DataFrame, sweep: pd.DataFrame) -> list[Figure]:
@@ -174,7 +174,8 @@ def _sections(grid: str, data: GridData, results: list[tuple[list[Row], list[Row
     scores, steps, sweep = (pd.DataFrame([row for result in results for row in result[part]]) for part in range(3))
     first, figure, title = (1, 9, "IEEE 39") if grid == "ieee39" else (3, 11, "IEEE 118")
     noisy, unseen, base = list(_NOISE)[1:], ["unseen operating points", "unseen lines"], data.splits["base"]
-    sizes = f"{len(base.train):,} faults train, {len(base.validation):,} tune and {len(base.test):,} test; {base.train.unstable.mean():.0%} are unstable."
+    sizes = f"{len(base.train):,} faults train, {len(base.validation):,} tune and {len(base.test):,} test. "
+    sizes += f"{base.train.unstable.mean():.0%} are unstable."
     if grid == "ieee39":
         steps["Paper"] = steps.Scheme.map(_PAPER_UPDATES).where(steps.After == SCENARIOS[-1])
     chosen = sweep.loc[sweep["Validation accuracy"][1:].idxmax()]
@@ -208,7 +209,8 @@ def _sections(grid: str, data: GridData, results: list[tuple[list[Row], list[Row
         ),
         Section(
             f"Figure {figure + 1}: updating the DRSN on {title}",
-            f"Updates see the new data alone, and joint training is the ceiling. Validation data chose λ = {chosen['λ']:g} and α = {chosen['α']:g}.",
+            "Updates see the new data alone, and joint training is the ceiling. Validation data chose λ = "
+            f"{chosen['λ']:g} and α = {chosen['α']:g}.",
             steps,
             _update_figures(steps, sweep),
             f"figure{figure + 1}_{grid}",
@@ -223,7 +225,7 @@ def _sections(grid: str, data: GridData, results: list[tuple[list[Row], list[Row
 
 
 def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Document:
-    data = {}
+    data: dict[str, GridData] = {}
     for grid in COUNTS:
         progress("Simulating the datasets", len(data), len(COUNTS))
         data[grid] = draw(grid, 0.1 if quick else 1, seed, jobs)
@@ -238,9 +240,12 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
         progress("Training and tuning", len(results), len(keys))
     return Document(
         "Transient stability with a DRSN and SCP updates",
-        f"A rebuild of “Combination with Continual Learning Update Scheme for Power System Transient Stability Assessment”, with seed {seed}. The paper "
-        "published neither its data nor its machines, so our figures are on like work, and not on the same samples. Its 8:1:1 split shares operating "
-        "points between training and testing. Faults last 0.02–0.45 s, since the paper's 0.2 s leaves few of ours unstable. Each model's settings are "
+        "A rebuild of “Combination with Continual Learning Update Scheme for Power System Transient Stability "
+        f"Assessment”, with seed {seed}. The paper "
+        "published neither its data nor its machines, so our figures are on like work, and not on the same samples. "
+        "Its 8:1:1 split shares operating "
+        "points between training and testing. Faults last 0.02–0.45 s, since the paper's 0.2 s leaves few of ours "
+        "unstable. Each model's settings are "
         "chosen on the validation set."
         + " This is the quick version: a tenth of the samples, less training and no tuning."
         * quick,

@@ -1,0 +1,183 @@
+"""The processor's latency in process, and one worker on a real broker that shares its two cores."""
+
+import asyncio
+import json
+import multiprocessing
+import re
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pmutwin
+import psutil
+from kafka import TopicPartition
+from pmutwin_core.frames import NS, encode_frames
+from pmutwin_core.messages import Verdict, decode_event
+from pmutwin_inference.processor import Processor
+from pmutwin_streams.broker import Broker
+from pmutwin_streams.bus import Bus, Topic
+from pmutwin_streams.processing import ProcessorService
+from pmutwin_trainer.shelf import Shelf
+
+from benchmarks.tables import header, ms, row
+from tests.services import Command, Kafka, fetch, until
+
+
+def _in_process(grid):
+    processor, frames, times = (
+        Processor("one", Shelf.of(grid).model(grid)),
+        pmutwin.simulate(grid, duration_s=0.07, snr_db=40).frames[50:120],
+        [],
+    )
+    for event in range(520):
+        run = frames.shifted(event * 20 * NS)
+        for k in range(len(run)):
+            began = time.perf_counter()
+            if processor.feed(run[k : k + 1]):
+                times.append(time.perf_counter() - began)
+    return np.percentile(times[20:], [50, 99])
+
+
+def _metric(worker, name):
+    return sum(map(float, re.findall(rf"^pmutwin_{name}\S* (\S+)$", fetch(f"{worker.url}/metrics"), re.MULTILINE)))
+
+
+def _live(broker, worker, frames, sources, seconds):
+    """One frame a message at 100 Hz, with the sources' faults staggered. Returns latencies, and lags by the second."""
+    producer, reader, sent, latencies, lags = broker.producer(), broker.reader(), {}, [], []
+    reader.assign([partition := TopicPartition(broker.topic(Topic.EVENTS), 0)])
+    reader.seek(partition, reader.end_offsets([partition])[partition])
+    ticks, origin_ns, running = round(100 * seconds), time.time_ns(), True
+    laps = [frames.shifted(origin_ns + lap * 20 * NS) for lap in range(ticks // len(frames) + 2)]
+    messages = [(int(lap.time_ns[k]), encode_frames(lap[k : k + 1])) for lap in laps for k in range(len(frames))]
+
+    def listen():
+        while running:
+            for record in reader.poll(50).get(partition, ()):
+                if type(event := decode_event(record.value)) is Verdict and (event.source, event.decided_ns) in sent:
+                    latencies.append(time.perf_counter() - sent[event.source, event.decided_ns])
+
+    listener, began = threading.Thread(target=listen), time.perf_counter()
+    listener.start()
+    for tick in range(ticks):
+        time.sleep(max(began + tick / 100 - time.perf_counter(), 0))
+        for k in range(sources):
+            time_ns, payload = messages[tick + k * len(frames) // sources]
+            sent[f"live{sources}-{k}", time_ns] = time.perf_counter()
+            producer.send(broker.topic(Topic.FRAMES), payload, f"live{sources}-{k}".encode())
+        if sources > 50 and tick % 200 == 199:
+            threading.Thread(target=lambda: lags.append(_metric(worker, "lag_seconds"))).start()
+    rate = ticks * sources / (time.perf_counter() - began)
+    time.sleep(1)
+    running = False
+    listener.join()
+    producer.close()
+    return latencies, lags, rate
+
+
+def _plain_agent(address, topic, count, results):
+    """The peer: a Faust agent that takes one JSON frame a message, and does nothing with it."""
+    import faust
+
+    async def program():
+        app, times = (
+            faust.App(
+                "plain",
+                broker=f"kafka://{address}",
+                web_enabled=False,
+                topic_allow_declare=False,
+                topic_disable_leader=True,
+                datadir=results.get(),
+            ),
+            [],
+        )
+
+        @app.agent(app.topic(topic))
+        async def take(stream):
+            async for _ in stream:
+                times.append(time.perf_counter())
+
+        await app.start()
+        while len(times) < count:
+            await asyncio.sleep(0.1)
+        results.put(count / (times[-1] - times[0]))
+        await asyncio.sleep(60)
+
+    asyncio.run(program())
+
+
+def _fast(broker, worker, frames, folder):
+    producer, before, laps = broker.producer(), _metric(worker, "frames_total"), 2000
+    payloads = [encode_frames(frames.shifted(lap * 20 * NS)) for lap in range(laps)]
+    began = time.perf_counter()
+    for payload in payloads:
+        producer.send(broker.topic(Topic.FRAMES), payload, b"fast")
+    until(lambda: time.sleep(0.05) or _metric(worker, "frames_total") >= before + laps * len(frames))
+    ours = laps * len(frames) / (time.perf_counter() - began)
+
+    frame = json.dumps({"time_ns": 0, "vm": frames.vm_pu[0].tolist(), "va": frames.va_rad[0].tolist()}).encode()
+    plain = Broker(broker.address, prefix="plain")
+    plain.create_topics()
+    for _ in range(30_000):
+        producer.send(plain.topic(Topic.FRAMES), frame, b"plain")
+    producer.close()
+    context = multiprocessing.get_context("spawn")
+    peer = context.Process(
+        target=_plain_agent, args=(broker.address, plain.topic(Topic.FRAMES), 30_000, results := context.Queue())
+    )
+    results.put(folder)
+    peer.start()
+    until(results.empty)
+    theirs = results.get(timeout=120)
+    peer.kill()
+    return ours, theirs
+
+
+async def _a_day(frames):
+    bus, sizes = Bus(), []
+    ProcessorService(bus, Shelf.of("ieee39", twin=False))
+    await bus.start()
+    for lap in range(2 * 8640):
+        await bus.publish(Topic.FRAMES, "day", encode_frames(frames.shifted(lap * 10 * NS)))
+        await bus.drain()
+        if lap % 4320 == 4319:
+            sizes.append(f"{psutil.Process().memory_info().rss / 1e6:.0f}")
+    await bus.stop()
+    return sizes
+
+
+def main(folder):
+    header("Measure", "Result")
+    for grid in ("ieee39", "ieee118"):
+        row(
+            f"Last frame to verdict in process, {grid}: median / p99",
+            " / ".join(ms(each, 2) for each in _in_process(grid)) + " ms",
+        )
+    frames, kafka = pmutwin.simulate(duration_s=0.07, snr_db=50, horizon_s=8.9).frames, Kafka(Path(folder))
+    worker = Command("serve", "processor", "--kafka", kafka.address, "--grid", "ieee39", "--port", 0, "--no-twin")
+    try:
+        assert worker.url
+        broker = Broker(kafka.address)
+        ours, theirs = _fast(broker, worker, frames, folder)
+        row(
+            "Fast replay through one worker",
+            f"{ours:,.0f} frames a second; a plain Faust agent takes {theirs:,.0f}: {ours / theirs:.0f}×",
+        )
+        _, lags, rate = _live(broker, worker, frames, 100, 16)
+        row(
+            "100 live sources on one worker",
+            f"{rate:,.0f} messages a second; lag every 2 s: {', '.join(ms(lag, 0) for lag in lags)} ms",
+        )
+        latencies, _, _ = _live(broker, worker, frames[50:120], 5, 20)
+        row(
+            f"Last frame published to verdict received, 5 live sources, {len(latencies)} events: median / p99",
+            " / ".join(map(ms, np.percentile(latencies, [50, 99]))) + " ms",
+        )
+    finally:
+        worker.stop()
+        kafka.stop()
+    row(
+        "Memory after each 12 hours of frame time, with a fault every 10 s",
+        ", ".join(asyncio.run(_a_day(frames))) + " MB",
+    )

@@ -1,0 +1,107 @@
+"""The twin's check, on our own engine's frames and on frames that it did not make."""
+
+import time
+from functools import partial
+
+import numpy as np
+import pmutwin
+from msgspec.structs import replace
+from pmutwin_core.messages import Revision
+from pmutwin_inference.processor import Processor
+from pmutwin_inference.revisions import settle
+from pmutwin_simulator.grid import Device
+from pmutwin_simulator.parallel import ordered_map
+from pmutwin_simulator.pmu import Recorder
+from pmutwin_simulator.reference import AndesEngine
+from pmutwin_simulator.study import Purpose, Study, generator
+from pmutwin_simulator.trials import DEFAULT_RULE
+from pmutwin_trainer.checking import check
+from pmutwin_trainer.shelf import Shelf
+
+from benchmarks.dpsim_engine import DpsimEngine
+from benchmarks.tables import header, ms, percent, row, study_of
+
+_REACTANCES = ("xl", "xd", "xq", "xd1", "xq1", "xd2", "xq2")
+
+
+def _off_by_a_tenth(study, random):
+    def changed(unit):
+        p, (inertia, reactance) = unit.devices[0].parameters, random.choice([0.9, 1.1], 2)
+        machine = Device("GENROU", p | {"M": p["M"] * inertia} | {name: p[name] * reactance for name in _REACTANCES})
+        return replace(unit, devices=(machine, *unit.devices[1:]))
+
+    return Study(replace(study.grid, units=tuple(map(changed, study.grid.units))), study.scenario)
+
+
+def _recordings(source, grid, number):
+    """Ten faults' frames, with whether each was stable in the simulator that made them."""
+    random, study = generator(number, Purpose.SCORING, 7), study_of(grid, "outage" if source == "outage" else "base")
+    study = _off_by_a_tenth(study, random) if source == "off" else study
+    trials = study.label(random, 10, 1).trials
+    if source == "dpsim":
+        runs = (DpsimEngine(study.grid, study.contingencies).run(trials, k, DEFAULT_RULE, 0.6, True) for k in range(10))
+        return [(frames, spread_deg <= 360) for spread_deg, frames in runs]
+    engine = AndesEngine(study.flow, study.contingencies, 0.01) if source == "andes" else study.engine
+    blocks, _ = Recorder(after_s=0.2 if source == "andes" else 5.2).record(
+        study.grid, engine, trials, random.random(10)
+    )
+    return list(zip(blocks, engine.spread_deg(trials, DEFAULT_RULE) <= 360, strict=True))
+
+
+def _judge(source, grid, number):
+    shelf, rows = Shelf.of(grid), []
+    shelf.warm_up()
+    for frames, stable in _recordings(source, grid, number):
+        processor, truth = Processor("test", shelf.model(grid)), "stable" if stable else "unstable"
+        first, *later = processor.feed(frames)
+        began = time.perf_counter()
+        final = checked = check(shelf.twin(grid), processor.evidence[0])[0]
+        took_s = time.perf_counter() - began
+        for revision in later:
+            final = settle(final, revision) if isinstance(revision, Revision) else final
+        rows.append(
+            (
+                (first.p_unstable < 0.5) == stable,
+                checked.twin.matched,
+                final.verdict == truth,
+                final.verdict == "uncertain",
+                took_s,
+            )
+        )
+    return rows
+
+
+def main(folder):
+    header("IEEE 39, 1,000 faults", "Right line (%)", "Final verdict right (%)", "CCT error, mean (ms)")
+    for each in pmutwin.evaluate(n=1000, seed=2024, snr_db=[None, 40], twin=True):
+        row(
+            "clean" if each.snr_db is None else "40 dB",
+            percent(each.twin_line_identified),
+            percent(each.final_accuracy),
+            ms(each.twin_cct_mae_s),
+        )
+
+    header(
+        "Frames from",
+        "Faults",
+        "Network right (%)",
+        "Twin matches (%)",
+        "Final verdict right (%)",
+        "Left `uncertain` (%)",
+        "Check, median / worst (ms)",
+    )
+    sources = [
+        ("DPsim", "dpsim", "ieee39", 30),
+        ("ANDES, ending 0.2 s after clearing", "andes", "ieee39", 4),
+        ("inertia and reactances off by 10%", "off", "ieee39", 50),
+        ("the `outage` scenario, which the model has not learned", "outage", "ieee39", 30),
+        ("IEEE 118", "own", "ieee118", 6),
+    ]
+    for title, source, grid, pieces in sources:
+        found = np.concatenate(list(ordered_map(partial(_judge, source, grid), range(pieces), processes=True)))
+        row(
+            title,
+            len(found),
+            *map(percent, found[:, :4].mean(axis=0)),
+            f"{ms(np.median(found[:, 4]), 0)} / {ms(found[:, 4].max(), 0)}",
+        )
