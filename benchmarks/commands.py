@@ -37,7 +37,11 @@ evaluate
 update --scenario outage
 models list
 """
-_MEASURED = "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:], stdout=-3, stderr=-3); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
+_MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _record_hours(path, hours):

@@ -3,7 +3,9 @@
 DPsim holds its starting point only if every shunt is a load, each tap is its pi equivalent, and no resistance is zero.
 """
 
+import os
 import time
+from contextlib import contextmanager
 
 import dpsimpy
 import numpy as np
@@ -116,6 +118,21 @@ class _Circuit:
         return machine
 
 
+@contextmanager
+def _hushed():
+    """DPsim's C++ prints to both streams, whatever its log level."""
+    kept, nowhere = [os.dup(stream) for stream in (1, 2)], os.open(os.devnull, os.O_WRONLY)
+    for stream in (1, 2):
+        os.dup2(nowhere, stream)
+    try:
+        yield
+    finally:
+        for stream, original in enumerate(kept, 1):
+            os.dup2(original, stream)
+        for descriptor in (*kept, nowhere):
+            os.close(descriptor)
+
+
 class DpsimEngine:
     """`stepping_s` sums the time in DPsim's own steps. It gets our early stop too, and no set-up is counted."""
 
@@ -125,6 +142,7 @@ class DpsimEngine:
     def spread_deg(self, trials, rule):
         return np.array([self.run(trials, k, rule)[0] for k in range(len(trials))])
 
+    @_hushed()
     def run(self, trials, k, rule, quiet_s=STEP_S, record=False):
         circuit = _Circuit(self._grid, trials.points[trials.point[k]], self._contingencies[trials.contingency[k]])
         cleared_s, run = quiet_s + max(trials.duration_s[k], STEP_S), dpsimpy.Simulation("benchmark", _OFF)

@@ -55,6 +55,8 @@ FORMS = {
     "header again in the middle": lambda t: csv(t[:70]) + csv(t[70:]),
     "a row of units": lambda t: csv(t).replace("\n", "\n" + ",".join(["s"] + ["pu"] * 39 + ["deg"] * 39) + "\n", 1),
     "kV": lambda t: csv(scaled(t, "vm", lambda v: v * 345)),
+    "volts with thousands marks": lambda t: csv(scaled(t, "vm", lambda v: (v * 345e3).map("{:,.1f}".format))),
+    "a value missing from the first row": lambda t: csv(t).replace(f"{t.vm_3[0]}", "#N/A", 1),
     "volts to neutral": lambda t: csv(scaled(t, "vm", lambda v: v * 199_186)),
     "radians, unstated": lambda t: csv(scaled(t, "va", np.radians)),
     "0 to 360": lambda t: csv(scaled(t, "va", lambda a: a % 360)),

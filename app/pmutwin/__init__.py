@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pmutwin.assessing import Assessment, assess
     from pmutwin.inspecting import Inspection, inspect
     from pmutwin.learning import evaluate, export, model_card, models, rollback, train, update
-    from pmutwin.live import demo, inject, replay, serve
+    from pmutwin.live import Outlets, demo, inject, replay, serve
     from pmutwin.papers import reproduce
     from pmutwin.simulating import Simulated, cct, dataset, read_dataset, simulate
 
@@ -22,7 +22,7 @@ _HOMES = {
     "pmutwin.assessing": ("Assessment", "assess"),
     "pmutwin.inspecting": ("Inspection", "inspect"),
     "pmutwin.learning": ("evaluate", "export", "model_card", "models", "rollback", "train", "update"),
-    "pmutwin.live": ("demo", "inject", "replay", "serve"),
+    "pmutwin.live": ("Outlets", "demo", "inject", "replay", "serve"),
     "pmutwin.papers": ("reproduce",),
     "pmutwin.simulating": ("Simulated", "cct", "dataset", "read_dataset", "simulate"),
     "pmutwin_core.errors": ("PmutwinError",),
@@ -38,6 +38,7 @@ __all__ = [
     "Fault",
     "Impairments",
     "Inspection",
+    "Outlets",
     "PmutwinError",
     "Simulated",
     "assess",

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import require_writable
-from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.frames import FrameBlock
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Answer, Revision, TwinCheck, Verdict
 from pmutwin_inference.processor import Processor
@@ -22,7 +21,6 @@ from pmutwin_simulator.impair import Impairer
 from pmutwin_trainer.registry import Registry
 from pmutwin_trainer.shelf import Shelf
 
-_SHOWN_NS = (NS // 2, 3 * NS)
 _MOST_DRAWN = 50
 log = logging.getLogger("pmutwin")
 
@@ -78,10 +76,7 @@ class Findings:
             if is_new and len(self.shown) == _MOST_DRAWN:
                 return
             for part in filter(None, (before if is_new else None, block)):
-                near = (part.time_ns > verdict.fault_ns - _SHOWN_NS[0]) & (
-                    part.time_ns < verdict.fault_ns + _SHOWN_NS[1]
-                )
-                self.shown.setdefault(name, (verdict, []))[1].extend(filter(len, [part[np.flatnonzero(near)]]))
+                self.shown.setdefault(name, (verdict, []))[1].extend(filter(len, [part.around(verdict.fault_ns)]))
 
 
 def _blocks(recording: Recording, impairments: Impairments) -> Iterator[FrameBlock]:

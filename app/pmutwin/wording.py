@@ -24,9 +24,9 @@ def lasted_s(verdict: Any) -> float | None:
 
 
 def verdict_cells(verdict: Any) -> dict[str, str]:
-    at_least = ">" * (verdict.cct_s == _LONGEST_ESTIMATE_S)
+    twin, at_least = getattr(verdict, "twin", None), ">" * (verdict.cct_s == _LONGEST_ESTIMATE_S)
     return {
-        "Lasted": milliseconds(lasted_s(verdict)),
+        "Lasted": milliseconds(twin.duration_s if twin and twin.matched else lasted_s(verdict)),
         "P(unstable)": percent(verdict.p_unstable),
         "CCT": at_least + milliseconds(verdict.cct_s),
         "At least": milliseconds(verdict.cct_low_s),

@@ -14,6 +14,8 @@ from pmutwin_core.errors import MalformedMessage
 NS = 1_000_000_000
 WIRE_VERSION = 1
 WINDOW_CYCLES = 5
+LONGEST_GAP_NS = NS // 2  # frames after a longer one start a new run
+SHOWN_AFTER_NS = 3 * NS
 MAX_MESSAGE_BYTES = 900_000  # under the megabyte that Kafka allows by default
 
 
@@ -63,6 +65,11 @@ class FrameBlock:
         vm_pu, va_rad = self.vm_pu.take(columns, axis=1), self.va_rad.take(columns, axis=1)
         vm_pu[:, columns < 0] = va_rad[:, columns < 0] = np.nan
         return FrameBlock(buses, self.time_ns, vm_pu, va_rad)
+
+    def around(self, fault_ns: int) -> FrameBlock:
+        """A copy of the frames that are worth showing of a fault. A long gap after it ends them."""
+        near = self[np.flatnonzero((self.time_ns > fault_ns - NS // 2) & (self.time_ns < fault_ns + SHOWN_AFTER_NS))]
+        return near[: np.flatnonzero(np.append(np.diff(near.time_ns) > LONGEST_GAP_NS, True))[0] + 1]
 
     def shifted(self, by_ns: int) -> FrameBlock:
         return FrameBlock(self.buses, self.time_ns + by_ns, self.vm_pu, self.va_rad)

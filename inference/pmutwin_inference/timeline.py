@@ -1,11 +1,10 @@
 """Keeps a source's clock honest: frames leave in rising order, and a gap is marked."""
 
 import numpy as np
-from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.frames import LONGEST_GAP_NS, NS, FrameBlock
 
 from pmutwin_inference.edges import compiled
 
-LONGEST_GAP_NS = NS // 2
 _LATEST_NS = 2 * NS  # a frame further behind than this may be the start of a new run
 _DROP, _KEEP, _RESTART = 0, 1, 2
 

@@ -18,7 +18,6 @@ class Layout:
     separator: str
     decimal_comma: bool
     columns: list[str]
-    first_line: int
     first_byte: int
 
 
@@ -29,9 +28,15 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     ]
 
 
+def _is_header(row: list[str]) -> bool:
+    """Names may be bare bus numbers, if the time's name comes first."""
+    numbers = sum(bool(_VALUE.fullmatch(cell)) for cell in row)
+    return numbers < 0.2 * len(row) or bool(row and re.match(r"time|t$", row[0], re.IGNORECASE))
+
+
 def _is_data(row: list[str]) -> bool:
     filled = [cell for cell in row if cell]
-    return len(filled) >= 2 and sum(bool(_VALUE.fullmatch(cell)) for cell in filled) >= max(0.5 * len(filled), 2)
+    return not _is_header(row) and sum(bool(_VALUE.fullmatch(cell)) for cell in filled) >= max(0.5 * len(filled), 2)
 
 
 def find_layout(path: Path, header: tuple[str, ...]) -> Layout:
@@ -53,14 +58,16 @@ def find_layout(path: Path, header: tuple[str, ...]) -> Layout:
     width = Counter(len(row) for row in rows if _is_data(row)).most_common(1)[0][0]
     filled = [k for k, row in enumerate(rows) if any(row) and not row[0].startswith("#")]
     wide = [k for k in filled if len(rows[k]) >= width - 1]
-    # Two in a row, since PSS/E numbers its columns above their names.
-    pairs = zip(wide, [*wide[1:], None], strict=True)
-    first = next((k for k, after in pairs if _is_data(rows[k]) and (after is None or _is_data(rows[after]))), None)
+    first = next((k for k in wide if _is_data(rows[k])), None)
     if first is None:
-        raise PmutwinError(f"{path.name} has no run of data rows under its header.")
-    above = [row for row in rows[:first] if sum(map(bool, row)) >= max(min(width - 1, 0.6 * width), 2)]
+        raise PmutwinError(f"{path.name} has no data rows as wide as its header.")
+    named = [k for k in range(first) if _is_header(rows[k]) and sum(map(bool, rows[k])) >= max(0.6 * width, 2)]
+    # What lies between the header and the first clean row is data too, and is judged cell by cell.
+    above, first = [rows[k] for k in named], named[-1] + 1 if named else first
     if len(above) > 1 and all(_UNIT.fullmatch(cell) for cell in above[-1]):
-        above[-1] = [f"{name} [{unit}]" if unit else name for name, unit in zip(above[-2], above[-1], strict=False)]
+        above[-1] = [
+            f"{name} [{unit}]" if unit.strip("[-]") else name for name, unit in zip(above[-2], above[-1], strict=False)
+        ]
     columns = list(header) or [" ".join(name.lstrip("# ").split()) for name in (above[-1] if above else [])]
     if not columns:
         raise PmutwinError(
@@ -73,4 +80,4 @@ def find_layout(path: Path, header: tuple[str, ...]) -> Layout:
     commas, points = (
         sum(bool(re.fullmatch(rf"[-+]?\d*\{mark}\d+([eE][-+]?\d+)?", cell)) for cell in cells) for mark in ",."
     )
-    return Layout(separator, commas > points, [*columns, ""][:width], first + 1, sum(map(len, raw[:first])))
+    return Layout(separator, commas > points, [*columns, ""][:width], sum(map(len, raw[:first])))

@@ -46,7 +46,8 @@ class Recording:
         self._reader: Iterator[Chunk] | None = table.read(self._columns)
         self._first = next((chunk for chunk in self._reader if np.isfinite(chunk[1]).any()), None)
         if self._first is None or (len(self._first[0]) < 2 and not table.rate_hz):
-            raise PmutwinError(f"{name} has no rows with both a time and a voltage. " + "; ".join(self.notes.values()))
+            why = "".join(f"; {note}" for note in self.notes.values())
+            raise PmutwinError(f"{name} has no rows with both a time and a voltage{why}.")
         self._settle_times(self._first[0])
         self._settle_units(*self._polar(self._first[1]), mapping)
 

@@ -23,6 +23,7 @@ from pmutwin_recordings.times import MISSING, Clock, time_columns
 MAX_LONG_ROWS = 30_000_000
 _CHUNK_BYTES, _CHUNK_VALUES = 16_000_000, 2_000_000
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "#value!", "#div/0!")
+_SPACES = " '\xa0\u202f"
 _IDENTIFIERS = (
     "id",
     "signal",
@@ -70,9 +71,11 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
         timed = frame[text[0]].str.contains(r"^\W*\d|\d:\d") if text else True
         for name in numbers:
             cells = frame[name].str.strip(' "\xa0').str.replace("−", "-")
-            frame[name] = pd.to_numeric(
-                cells.str.replace(",", ".") if layout.decimal_comma else cells, errors="coerce"
-            ).astype("f4")
+            grouping, mark = (".", ",") if layout.decimal_comma else (",", ".")
+            # A mark that groups thousands is taken out only where the decimal mark shows that it does.
+            grouped = cells.str.fullmatch(rf"-?\d{{1,3}}([{grouping}{_SPACES}]\d{{3}})+[{mark}]\d+")
+            plain = cells.mask(grouped, cells.str.replace(rf"[^\d{mark}-]", "", regex=True)).str.replace(mark, ".")
+            frame[name] = pd.to_numeric(plain, errors="coerce").astype("f4")
             if (bad := cells[frame[name].isna() & timed & ~cells.str.lower().isin(_NOTHING)]).size:
                 where = f" at time {frame[text[0]][bad.index[0]]}" if text else ""
                 raise PmutwinError(
@@ -125,6 +128,8 @@ def _wide(
         for batch in batches([*timed, *text], numbers):
             time_ns = clock.read([batch[name] for name in timed], len(batch))
             known = time_ns != MISSING
+            if not known.all():
+                notes["times"] = "rows with no time that can be read were skipped"
             if known.any():
                 yield (time_ns, batch) if known.all() else (time_ns[known], batch.filter(known))
 
@@ -133,7 +138,7 @@ def _wide(
             yield time_ns, np.array([batch[name].to_numpy() for name in wanted], np.float32)
 
     identifier = next((name for name in others if re.sub(r"[\W_]", "", name).lower() in _IDENTIFIERS), None)
-    values = [name for name in others if name.lower() == "value"] or [
+    values = [name for name in others if name.lower().split(" [")[0] == "value"] or [
         c for channel in find_channels(others) for c in channel.columns
     ]
     if identifier is None or not 0 < len(values) <= 6:
@@ -156,7 +161,7 @@ def _pivot(path: Path, chunks: Iterator[tuple[np.ndarray, pa.Table]], identifier
     wide = pd.concat(parts).groupby(["time_ns", identifier], observed=True).last().unstack(identifier)
     prefix = "bus " * (identifier.lower() == "bus")
     columns = {
-        f"{prefix}{signal.strip()} {value * (value.lower() != 'value')}".strip(): wide[value, signal].to_numpy()
+        f"{prefix}{signal.strip()} {re.sub('(?i)^value', '', value)}".strip(): wide[value, signal].to_numpy()
         for value, signal in wide.columns
     }
     return in_memory((path,), wide.index.to_numpy(), columns)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.frames import NS, SHOWN_AFTER_NS, FrameBlock
 from pmutwin_core.messages import TwinCheck
 
 from pmutwin_simulator.cct import critical_times
@@ -20,7 +20,6 @@ from pmutwin_simulator.trials import DEFAULT_RULE, Rule, Sampling, Trials
 
 MATCH_PU = 0.01
 _NUDGE = 0.1  # of a frame interval, for finite differences
-_PREDICTED_S = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +185,7 @@ class Twin:
             lines_out=topology.lines_out,
             units_out=topology.units_out,
         )
-        voltage = traces.voltage_pu[0, : round(_PREDICTED_S / replica.period_s)]
+        voltage = traces.voltage_pu[0, : SHOWN_AFTER_NS // event.period_ns]
         time_ns = event.during.time_ns[0] + np.arange(len(voltage)) * event.period_ns
         return check, FrameBlock(self.grid.bus_numbers, time_ns, abs(voltage), np.angle(voltage))
 

@@ -62,7 +62,9 @@ class Metrics:
             self._verdicts.labels(answer)
         for result in ("published", "rejected"):
             self._updates.labels(result)
-        for labels in product(("stable", "unstable"), ("true", "false"), ("clean", *(name for _, name in _SNR_BANDS))):
+        for labels in product(
+            ("stable", "unstable"), ("true", "false"), ("over 50 dB", *(name for _, name in _SNR_BANDS))
+        ):
             self._labels.labels(*labels)
         for result in ("matched", "mismatched", "skipped"):
             self.twin.labels(result)
@@ -85,7 +87,7 @@ class Metrics:
             case Verdict():
                 self._observe_verdict(event)
             case Label(correct=bool()):
-                band = next((name for limit, name in _SNR_BANDS if (event.snr_db or limit) < limit), "clean")
+                band = next((name for limit, name in _SNR_BANDS if (event.snr_db or limit) < limit), "over 50 dB")
                 self._labels.labels("stable" if event.stable else "unstable", str(event.correct).lower(), band).inc()
                 if event.accuracy is not None:
                     self._accuracy.labels(self.source(event.source)).set(event.accuracy)

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from pmutwin_core.frames import NS, FrameBlock, about_reference, decode_frames, encode_frames
+from pmutwin_core.frames import SHOWN_AFTER_NS, FrameBlock, about_reference, decode_frames, encode_frames
 from pmutwin_core.messages import Answered, Event, Notice, Ranking, Revision, Status, Verdict, identity
 from pmutwin_inference.revisions import settle
 from pmutwin_streams.bus import Bus, Topic
@@ -23,7 +23,6 @@ from pmutwin_streams.processing import ProcessorService
 _TICK_S = 0.1
 _WATCHED, _LISTED, _RECENT_EVENTS = 8, 200, 1500
 _KEPT_FRAMES, _FRAMES_A_TICK = 1500, 600
-_BEFORE_NS, _AFTER_NS = NS // 2, 3 * NS
 
 
 def traces(block: FrameBlock) -> dict[str, Any]:
@@ -155,13 +154,12 @@ class Board:
         if not kept:
             return None
         ended = time.monotonic() - watched.heard_s > 0.5
-        for verdict in [each for each in watched.unsaved if ended or abs(kept.time_ns[-1] - each.fault_ns) > _AFTER_NS]:
+        for verdict in [
+            each for each in watched.unsaved if ended or abs(kept.time_ns[-1] - each.fault_ns) > SHOWN_AFTER_NS
+        ]:
             watched.unsaved.remove(verdict)
-            near = np.flatnonzero(
-                (kept.time_ns > verdict.fault_ns - _BEFORE_NS) & (kept.time_ns < verdict.fault_ns + _AFTER_NS)
-            )
-            if len(near):
-                self._history.add_waveform(verdict.event, "measured", encode_frames(kept[near]))
+            if near := kept.around(verdict.fault_ns):
+                self._history.add_waveform(verdict.event, "measured", encode_frames(near))
         watched.kept = kept[np.arange(max(len(kept) - _KEPT_FRAMES, 0), len(kept))] if blocks else kept
         return fresh[-_FRAMES_A_TICK:] if fresh else None
 
@@ -170,8 +168,8 @@ class Board:
         for watched in self._watched.values():
             for verdict in watched.unsaved:
                 if verdict.event == event and watched.kept:
-                    found["measured"] = watched.kept[watched.kept.time_ns > verdict.fault_ns - _BEFORE_NS]
-        return {kind: traces(block) for kind, block in found.items()}
+                    found["measured"] = watched.kept.around(verdict.fault_ns)
+        return {kind: traces(block) for kind, block in found.items() if block}
 
     def _read_metrics(self) -> dict[str, Any]:
         now_s, now = time.time(), snapshot(self._bus.metrics.registry)

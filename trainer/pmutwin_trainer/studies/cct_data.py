@@ -29,6 +29,7 @@ class Samples:
     before: pd.DataFrame
     onset: pd.DataFrame
     window: pd.DataFrame
+    blind_best: pd.DataFrame  # the mean CCT over the contingencies that share the fault bus
 
 
 def draw_samples(per_contingency: int, seed: int) -> Samples:
@@ -71,10 +72,21 @@ def draw_samples(per_contingency: int, seed: int) -> Samples:
         trials, Sampling(DEFAULT_RATE_HZ, random.random(count) / DEFAULT_RATE_HZ, np.ones(count, int)), 0
     ).voltage_pu[:, 0]
 
+    partner = np.array(
+        [
+            max([j for j, other in enumerate(CONTINGENCIES) if other.faults == each.faults], key=lambda j: j != k)
+            for k, each in enumerate(CONTINGENCIES)
+        ]
+    )
+    partner_s = critical_times(
+        engine, Trials(points, trials.point, partner[trials.contingency], trials.duration_s), _SEARCH
+    )
+
     valid = np.isfinite(cct_s) & (cct_s > 0)
     tables = (
         before.assign(cct_s=cct_s),
         pd.DataFrame(onset, columns=["PG1(t1)", "PG2(t1)", "PG3(t1)"]),
         pd.DataFrame(np.hstack([abs(faulted), window.reshape(count, -1)])),
+        pd.DataFrame({"cct_s": (cct_s + partner_s) / 2}),
     )
     return Samples(count, *(table[valid].reset_index(drop=True) for table in tables))

@@ -279,6 +279,10 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
         (title, method, scored["ours", name][0], r2, scored["ours", name][2], mae)
         for name, (title, method, r2, mae) in _OURS.items()
     ]
+    r2, _, mae_s, _ = _scores(true_s, samples.blind_best.cct_s.to_numpy())
+    ours.insert(
+        2, ("The limit for that task", "simulating both contingencies at the fault bus", r2, np.nan, mae_s, np.nan)
+    )
     return Document(
         "Learning the critical clearing time on the 9-bus grid",
         "A rebuild of “Comparative Analysis of Learning-Based Methods for Transient Stability Assessment”, with seed "

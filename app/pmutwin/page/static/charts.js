@@ -11,10 +11,12 @@ export function decodeFrames({ buses, ms, vm, va }) {
     const values = new Float32Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
     return buses.map((_, k) => Array.from(values.subarray(k * ms.length, (k + 1) * ms.length), (v) => (Number.isNaN(v) ? null : v)));
   };
-  return { buses, ms, vm: columns(vm), va: columns(va) };
+  // An angle that wraps would be drawn as a line across the whole chart.
+  const broken = (angles) => angles.map((angle, row) => (Math.abs(angle - (angles[row - 1] ?? angle)) > 180 ? null : angle));
+  return { buses, ms, vm: columns(vm), va: columns(va).map(broken) };
 }
 
-/** The last seconds of one source. A gap in time and a wrap of an angle both break the line. */
+/** The last seconds of one source. A gap in time breaks the line. */
 export class Recent {
   constructor(spanMs) {
     this.spanMs = spanMs;
@@ -36,9 +38,8 @@ export class Recent {
       }
       this.ms.push(ms);
       this.buses.forEach((_, k) => {
-        const angle = frames.va[k][row];
         this.vm[k].push(frames.vm[k][row]);
-        this.va[k].push(Math.abs(angle - (this.va[k].at(-1) ?? angle)) > 180 ? null : angle);
+        this.va[k].push(frames.va[k][row]);
       });
     });
     const old = this.ms.findIndex((ms) => ms > this.ms.at(-1) - this.spanMs);

@@ -12,7 +12,7 @@ const angles = new Chart(byId("detail-angles"), { yRange: angleRange });
 /** By event: its first verdict, its latest one, its label and its row. */
 export const events = new Map();
 
-const lasted = (verdict) => (verdict.cleared_s == null ? null : verdict.cleared_s - verdict.fault_s);
+const lasted = ({ twin, fault_s, cleared_s }) => (twin?.matched ? twin.duration_s : cleared_s == null ? null : cleared_s - fault_s);
 const cct = ({ cct_s, twin }) => (cct_s >= 0.64 && !twin?.cct_s ? `over ${milliseconds(cct_s)}` : milliseconds(cct_s));
 const finding = (twin) => (!twin ? "" : !twin.matched ? "no match" : twin.fault + (twin.trip ? `, trip ${twin.trip}` : ""));
 

@@ -1,0 +1,53 @@
+"""Runs the docs' examples: blocks marked `sh`, `python` or `toml`. A `console` block needs time or a service."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from pmutwin.cli import app
+from pmutwin_recordings.mapping import read_map
+from pmutwin_simulator.catalog import load_grid
+from pmutwin_simulator.scenario import load_scenario
+from pmutwin_simulator.study import Study
+from tests.services import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, kind):
+    return re.findall(rf"```{kind}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page, kind):
+    lines = (shlex.split(line, comments=True) for block in blocks(page, kind) for line in block.splitlines())
+    return [words[1:] for words in lines if words[:1] == ["pmutwin"]]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run_and_the_links_lead_somewhere(page):
+    for arguments in [["-m", "pmutwin", *words] for words in commands(page, "sh")] + [
+        ["-c", code] for code in blocks(page, "python")
+    ]:
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+    for text in blocks(page, "toml"):
+        Path("example.toml").write_text(text)
+        assert (
+            read_map(Path("example.toml"))
+            if "[[channel]]" in text
+            else Study(grid := load_grid("ieee39"), load_scenario(grid, "example.toml"))
+        )
+    for name, *words in commands(page, "console"):
+        known = {
+            option
+            for parameter in typer.main.get_command(app).commands[name].params
+            for option in (*parameter.opts, *parameter.secondary_opts)
+        }
+        assert {word for word in words if word.startswith("-")} <= known
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        assert (page.parent / link).exists()
