@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 import typer
-
 from pmutwin.cli import app
 from pmutwin_recordings.mapping import read_map
 from pmutwin_simulator.catalog import load_grid
 from pmutwin_simulator.scenario import load_scenario
 from pmutwin_simulator.study import Study
+
 from tests.services import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

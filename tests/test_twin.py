@@ -32,6 +32,14 @@ def test_the_twin_places_a_fault_along_a_line():
     assert (twin.matched, twin.fault, twin.trip) == (True, "37% along 3-4", "3-4")
 
 
+def test_the_twin_copes_with_lost_channels():
+    pmutwin.simulate("ieee39", 4, "4-14", 0.15).to_frame().drop(columns=["vm_4", "va_8", "vm_28"]).to_csv(
+        "f.csv", index=False
+    )
+    (event,) = pmutwin.assess("f.csv")
+    assert (event.lost_channels, event.twin.matched, event.twin.fault, event.twin.trip) == (3, True, "bus 4", "4-14")
+
+
 def test_the_twin_sees_an_outage_and_corrects_the_network():
     where = {"fault_bus": 16, "trip": "16-17", "scenario": "outage", "wind": 0.15}
     event = assessed(pmutwin.simulate(**where, duration_s=0.1))

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from pmutwin.assessing import Assessment, assess
     from pmutwin.inspecting import Inspection, inspect
     from pmutwin.learning import evaluate, export, model_card, models, rollback, train, update
-    from pmutwin.live import Outlets, demo, inject, replay, serve
+    from pmutwin.live import demo, inject, replay, serve
     from pmutwin.papers import reproduce
+    from pmutwin.rig import Outlets
     from pmutwin.simulating import Simulated, cct, dataset, read_dataset, simulate
 
 # Loaded on first use, so that `--help` and each command import only what they need.
@@ -22,8 +23,9 @@ _HOMES = {
     "pmutwin.assessing": ("Assessment", "assess"),
     "pmutwin.inspecting": ("Inspection", "inspect"),
     "pmutwin.learning": ("evaluate", "export", "model_card", "models", "rollback", "train", "update"),
-    "pmutwin.live": ("Outlets", "demo", "inject", "replay", "serve"),
+    "pmutwin.live": ("demo", "inject", "replay", "serve"),
     "pmutwin.papers": ("reproduce",),
+    "pmutwin.rig": ("Outlets",),
     "pmutwin.simulating": ("Simulated", "cct", "dataset", "read_dataset", "simulate"),
     "pmutwin_core.errors": ("PmutwinError",),
     "pmutwin_core.impairments": ("Impairments",),

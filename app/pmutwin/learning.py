@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pmutwin_core.errors import PmutwinError
+from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.files import replacing
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.bundle import Card
@@ -112,6 +112,7 @@ def evaluate(
     from pmutwin_trainer.conditions import Conditions
     from pmutwin_trainer.scoring import judge_events, scores
 
+    require_between("The share of lost channels", lost, 0, 1)
     file = _open(data) if data else None
     bundle = (Registry(file.study.grid.name) if file else _registry(grid)).load(model)
     whole = decode_grid(bundle.files["grid.json"])

@@ -1,174 +1,35 @@
-"""Puts the stream services together: the demo, a replay, or one service on Kafka."""
+"""The streaming commands: the demo, a replay, one service on Kafka, and injecting into any of them."""
 
 from __future__ import annotations
 
-import asyncio
-import dataclasses
 import logging
-import secrets
 import tempfile
-import threading
-import webbrowser
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.impairments import CLEAN, Impairments, amend
-from pmutwin_core.messages import Control, Event
+from pmutwin_core.messages import Control
 from pmutwin_inference.drift import DEFAULT_LEVEL
 from pmutwin_recordings import open_recording
-from pmutwin_recordings.native import ParquetRecorder
 from pmutwin_simulator.catalog import grid_name, load_grid
-from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.scenario import Scenario, bundled_scenarios, load_scenario, read_scenario_file
 from pmutwin_streams.asking import Asker
-from pmutwin_streams.bus import Bus, Topic
-from pmutwin_streams.history import History
-from pmutwin_streams.player import MAX_SPEED, Player
-from pmutwin_streams.processing import ProcessorService
 from pmutwin_streams.programme import Programme
-from pmutwin_streams.running import forever, run, together
-from pmutwin_streams.simulation import Simulation
+from pmutwin_streams.running import forever, run
 from pmutwin_streams.story import BULK_SUFFIX, Script, Story
 from pmutwin_streams.training import TrainerService
 from pmutwin_trainer.registry import Registry, home
 from pmutwin_trainer.shelf import Shelf
 
-from pmutwin.page.board import Board
-from pmutwin.page.server import DEFAULT_PORT, Site, claim_port, send_control
+from pmutwin.page.server import DEFAULT_PORT, send_control
+from pmutwin.rig import Outlets, PathLike, Speed, rigged
 
 EXAMPLES = Path(__file__).parent / "examples"
 SERVICE_PORTS = {"processor": DEFAULT_PORT, "simulator": DEFAULT_PORT + 1, "trainer": DEFAULT_PORT + 2}
-PathLike = Path | str
-Speed = float | Literal["max"]
 log = logging.getLogger("pmutwin")
-
-
-@dataclass(frozen=True)
-class Outlets:
-    """Where a run shows itself. `watch` names the sources whose waveforms go to `prometheus`."""
-
-    host: str = "127.0.0.1"
-    port: int | None = None
-    browser: bool = False
-    prometheus: str | None = None
-    watch: Sequence[str] = ()
-    record: PathLike | None = None
-    on_event: Callable[[Event], None] | None = None
-
-
-class _Rig:
-    """One process's services, on one bus. It is built, then started, and undoes everything as it ends."""
-
-    def __init__(self, stack: AsyncExitStack, bus: Bus, outlets: Outlets, default_port: int | None) -> None:
-        self.stack, self.bus, self.outlets = stack, bus, outlets
-        self.tasks: list[Callable[[], Coroutine[Any, Any, None]]] = []
-        self.processor: ProcessorService | None = None
-        self._board: Board | None = None
-        port = default_port if outlets.port is None else outlets.port
-        self._socket = None if port is None else stack.enter_context(claim_port(outlets.host, port))
-        if on_event := outlets.on_event:
-
-            async def report(event: Event) -> None:
-                on_event(event)
-
-            bus.listen_to_events(Topic.EVENTS, report)
-
-    async def add_processor(
-        self, shelf: Shelf, folder: Path, recordings: Sequence[str], **options: Any
-    ) -> ProcessorService:
-        processor = self.processor = ProcessorService(self.bus, shelf, **options)
-        history = History(folder / "history.sqlite")
-        self.stack.callback(history.close)
-        self._board = Board(self.bus, processor, history, recordings)
-        self.tasks.append(self._board.run)
-        if self.outlets.prometheus:
-            from pmutwin_streams.waveforms import WaveformWriter
-
-            writer = WaveformWriter(self.outlets.prometheus, self.bus.metrics, self.outlets.watch, processor.unchecked)
-            self.stack.callback(writer.close)
-            processor.taps.append(writer)
-        await asyncio.to_thread(shelf.warm_up)
-        return processor
-
-    def add_player(
-        self, source: str, speed: Speed, impairments: Impairments, grid_hz: float
-    ) -> tuple[Player, ParquetRecorder | None]:
-        if speed != "max":
-            require_between("The speed", speed, 0.01, 1e6)
-        player, recorder = Player(self.bus, source, MAX_SPEED if speed == "max" else speed, impairments, grid_hz), None
-        self.tasks.append(player.keep_reporting)
-        if self.outlets.record:
-            recorder = ParquetRecorder(Path(self.outlets.record))
-            self.stack.callback(recorder.close)
-            player.taps.append(recorder.add_frames)
-        return player, recorder
-
-    async def add_simulator(
-        self,
-        grid: Grid | PathLike,
-        scenario: Scenario | PathLike,
-        source: str | None,
-        speed: Speed,
-        impairments: Impairments,
-        seed: int | None,
-        recordings: dict[str, Path],
-        labelled: bool = True,
-    ) -> Programme:
-        whole = load_grid(grid)
-        chosen = load_scenario(whole, scenario)
-        player, recorder = self.add_player(
-            source or whole.name,
-            speed,
-            chosen.impairments if impairments.without("seed") == CLEAN else impairments,
-            whole.frequency_hz,
-        )
-        player.expect(whole.bus_numbers)
-        simulation = Simulation(player, whole, chosen, chosen.seed if seed is None else seed, labelled=labelled)
-        if recorder:
-            simulation.taps.append(recorder.add_label)
-        await simulation.prepare()
-        return Programme(player, simulation, recordings)
-
-    async def run(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        site = Site(self.bus, self._board)
-        self.stack.push_async_callback(self.bus.stop)
-        await self.bus.start()
-        if self._socket:
-            url = await self.stack.enter_async_context(site.serving(self._socket))
-            log.info("The live page is at %s" if self._board else "Metrics are at %smetrics", url)
-            if self._board and self.outlets.browser:
-                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        await together(main(), *(task() for task in self.tasks))
-        if self.processor:
-            await self.processor.finish()
-        await self.bus.drain()
-
-
-@asynccontextmanager
-async def _rig(
-    kafka: str | None, role: str, outlets: Outlets, default_port: int | None, *, scratch: bool = False
-) -> AsyncIterator[_Rig]:
-    """With `scratch`, the Kafka topics are this run's own, and are deleted after it."""
-    async with AsyncExitStack() as stack:
-        if kafka:
-            from pmutwin_streams.broker import Broker
-            from pmutwin_streams.kafka_bus import KafkaBus
-
-            broker = Broker(kafka)
-            broker = (
-                dataclasses.replace(broker, prefix=f"{broker.prefix}-demo-{secrets.token_hex(3)}")
-                if scratch
-                else broker
-            )
-            await asyncio.to_thread(broker.create_topics)
-            if scratch:
-                stack.callback(broker.delete_topics)
-        yield _Rig(stack, KafkaBus(broker, role) if kafka else Bus(), outlets, default_port)
 
 
 def _recordings(folder: PathLike | None) -> dict[str, Path]:
@@ -213,7 +74,7 @@ def demo(
         log.info("%s has no outage scenario, so the grid will not change. Give one with --change-to.", whole.name)
 
     async def program() -> None:
-        async with _rig(kafka, "demo", outlets, DEFAULT_PORT, scratch=True) as rig:
+        async with rigged(kafka, "demo", outlets, DEFAULT_PORT, scratch=True) as rig:
             log.info("Starting the simulator, the processor and the trainer. Ctrl-C stops them.")
             registry, files = _scratch_registry(rig.stack, grid), _recordings(recordings)
             programme = await rig.add_simulator(whole, "base", None, speed, impairments, seed, files)
@@ -257,7 +118,7 @@ def replay(
         recording.require_settled()
 
     async def program() -> None:
-        async with _rig(kafka, "replay", outlets, None if kafka or speed == "max" else DEFAULT_PORT) as rig:
+        async with rigged(kafka, "replay", outlets, None if kafka or speed == "max" else DEFAULT_PORT) as rig:
             files = _recordings(None)
             if recording:
                 grid_hz = shelf.model(known).card.grid_hz if known else 60.0
@@ -322,7 +183,7 @@ def serve(
         load_grid(grid)
 
     async def program() -> None:
-        async with _rig(kafka, role, outlets, SERVICE_PORTS[role]) as rig:
+        async with rigged(kafka, role, outlets, SERVICE_PORTS[role]) as rig:
             if role == "simulator":
                 programme = await rig.add_simulator(
                     grid or "ieee39", scenario, source, speed, CLEAN, seed, _recordings(recordings), labels
@@ -372,7 +233,7 @@ def inject(
         return send_control(host, port or DEFAULT_PORT, control)
 
     async def program() -> None:
-        async with _rig(kafka, "inject", Outlets(), None) as rig:
+        async with rigged(kafka, "inject", Outlets(), None) as rig:
             asker = Asker(rig.bus)
             await rig.run(lambda: asker.ask(control))
 

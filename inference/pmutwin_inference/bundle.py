@@ -61,6 +61,10 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     sha256: dict[str, str] = {}
 
+    @property
+    def observes_grid(self) -> bool:
+        return len(self.buses) >= 0.9 * len(self.grid_buses)
+
 
 def _name(card: Card) -> str:
     """Follows from everything that shapes a verdict."""

@@ -46,6 +46,8 @@ class Estimator:
         # Every set of voltages that injects nothing at the passive buses is a mix of these columns.
         constraints = np.vstack([flow.admittance[passive], np.eye(count)[~flow.live]])
         self._basis = np.linalg.svd(constraints)[2][len(constraints) :].conj().T if len(constraints) else np.eye(count)
+        net = self._shapes[:, 0].conj() - np.bincount(flow.unit_buses, [unit.p for unit in grid.units], count)
+        self._usual = (flow.admittance + np.diag(net)) @ self._basis / (1 + abs(net))[:, None]
         self._ends = np.reshape(grid.bus_positions(bus for branch in grid.branches for bus in branch.ends), (-1, 2))
         self._branches = np.array([branch_admittance(branch) for branch in grid.branches])
 
@@ -64,7 +66,9 @@ class Estimator:
         turned = self._basis[known] * np.exp(-1j * seen.va_rad[known])[:, None]
         along, across = 1 / max(seen.vm_error, 1e-5), 1 / max(seen.va_error, 1e-5)
         rows = np.block([[turned.real * along, -turned.imag * along], [turned.imag * across, turned.real * across]])
-        values = np.append(seen.vm_pu[known] * along, np.zeros(known.sum()))
+        usual = self._usual[~known]  # weak pseudo-measurements, which place a bus that no PMU reaches
+        rows = np.vstack([rows, np.block([[usual.real, -usual.imag], [usual.imag, usual.real]])])
+        values = np.pad(seen.vm_pu[known] * along, (0, len(rows) - known.sum()))
         mix = np.linalg.lstsq(rows, values, rcond=None)[0].reshape(2, -1)
         voltage = self._basis @ (mix[0] + 1j * mix[1])
 

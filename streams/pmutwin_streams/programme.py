@@ -30,6 +30,7 @@ class Programme:
         self._recordings = recordings
         self.names = [*([own.name] if own else []), *recordings]
         self.training, self.updates = False, 0
+        self._serving: str | None = None
         self._echoed: deque[int] = deque(maxlen=1000)
         self._heard = asyncio.Event()
         player.vet = self._vet
@@ -53,9 +54,10 @@ class Programme:
             case Label():
                 self._echoed.append(event.fault_ns)
             case Drift():
-                self.training = True
+                self.training |= self._serving in (None, event.model)  # a trainer ignores a replaced model's drift
             case ModelChange():
                 self.training, self.updates = False, self.updates + 1
+                self._serving = event.model or None
         self._heard.set()
 
     async def _hear_more(self) -> None:

@@ -211,6 +211,8 @@ def judge_events(
         count, work = source.samples, ((k, part, 0) for k, part in enumerate(source))
     if study.grid.bus_numbers != model.card.grid_buses:
         raise PmutwinError(f"{model.card.name} is not a model of {study.grid.name}. Name the same --grid.")
+    if twin and not model.card.observes_grid:
+        raise PmutwinError("The twin needs PMUs at nine buses in ten. Leave out --twin.")
     parts: list[list[pd.DataFrame]] = []
     score = partial(_score_piece, model, study, conditions, seed, twin)
     for tables in ordered_map(score, work, jobs, processes=count * len(conditions) > (100 if twin else 1500)):

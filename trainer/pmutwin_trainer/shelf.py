@@ -44,7 +44,9 @@ class Shelf:
         return decode_grid(self.model(name).bundle.files["grid.json"])
 
     def twin(self, name: str) -> Twin | None:
-        if self._wants_twin and name not in self._twins:
+        """None for a model of sparse PMUs, which cannot show the operating point."""
+        card = self._cards[name]
+        if self._wants_twin and card.observes_grid and name not in self._twins:
             from pmutwin_simulator.twin import Twin
 
             self._twins[name] = Twin(self.grid(name))

@@ -14,14 +14,13 @@ Events = Annotated[int | None, Option(metavar="N", help="Stop after this many fa
 
 def _outlets(given: dict[str, Any]) -> Any:
     from pmutwin.cli.commentary import Commentary
-    from pmutwin.live import Outlets
 
     named = {
         name: given[name] for name in ("host", "port", "prometheus", "record", "watch") if given.get(name) is not None
     }
     # A script has nobody to look at a page, and should end when its replay does.
     browser = given.get("browser", False) and sys.stdout.isatty()
-    return Outlets(**named, browser=browser, on_event=Commentary(json=given["json"], file=given.get("file")))
+    return pmutwin.Outlets(**named, browser=browser, on_event=Commentary(json=given["json"], file=given.get("file")))
 
 
 def demo(

@@ -25,41 +25,9 @@ from pmutwin_trainer.figures import new_figure
 from pmutwin_trainer.regressors import REGRESSORS, regressor
 from pmutwin_trainer.regressors.estimators import Standardised
 from pmutwin_trainer.selection import Selection, select_features
+from pmutwin_trainer.studies import cct_paper
 from pmutwin_trainer.studies.cct_data import CONTINGENCIES, SOLAR_PU, WIND_PU, Samples, draw_samples
 
-_PAPER_CCT = (
-    (0.301, 0.0943),
-    (0.314, 0.0661),
-    (0.214, 0.0471),
-    (0.264, 0.0472),
-    (0.239, 0.0366),
-    (0.360, 0.0892),
-    (0.356, 0.0592),
-    (0.290, 0.0424),
-    (0.388, 0.0716),
-    (0.284, 0.0772),
-)
-_PAPER_SCORES = {  # r², MSE, MAE, MAPE, seconds
-    "linear": (0.511, 3.43e-3, 0.050, 17.57, 0.06),
-    "tree": (0.725, 1.93e-3, 0.034, 11.83, 0.02),
-    "knn": (0.761, 1.68e-3, 0.027, 9.483, 0.02),
-    "forest": (0.750, 1.76e-3, 0.033, 11.46, 0.55),
-    "xgboost": (0.782, 1.54e-3, 0.030, 10.92, 0.10),
-    "mlp": (0.961, 2.72e-4, 0.011, 3.731, 1.25),
-    "anfis": (0.944, 3.93e-4, 0.014, 5.039, 29),
-    "grnn": (0.962, 2.54e-4, 0.011, 3.671, 6.23),
-    "cnn": (0.932, 5.36e-4, 0.015, 5.300, 57),
-    "kan": (0.981, 1.52e-4, 0.009, 3.296, 43),
-}
-_PAPER_RANGES = {
-    "mlp": (9.80e-5, 9.60e-5, 1.10e-3),
-    "grnn": (1.76e-4, 1.62e-4, 6.16e-4),
-    "anfis": (4.06e-4, 4.00e-4, 2.76e-4),
-    "cnn": (3.35e-4, 4.64e-4, 1.33e-3),
-    "kan": (1.79e-4, 1.07e-4, 2.77e-4),
-}
-_PAPER_BLIND = {"mlp": (0.892, 7.49e-4, 0.021, 8.00, np.nan), "grnn": (0.910, 6.36e-4, 0.019, 7.08, np.nan)}
-_PAPER_BLIND_MIC = {"δ3": 0.362, "PG3(t1)": 0.346, "PG2(t1)": 0.337, "PG1(t1)": 0.293, "PG2": 0.175, "QG3": 0.155}
 _OURS = {
     "known": ("Contingency known", "a quadratic ridge fit for each contingency", 0.981, 0.009),
     "onset": ("Contingency unknown, nothing after the fault's onset", "extra trees and perceptrons", 0.910, 0.019),
@@ -135,7 +103,7 @@ def _run_fold(samples: Samples, quick: bool, seed: int, rows: tuple[np.ndarray, 
         )
         for name in REGRESSORS
     }
-    runs |= {("blind", name): (regressor(name, seed), blind[blind_kept].to_numpy()) for name in _PAPER_BLIND}
+    runs |= {("blind", name): (regressor(name, seed), blind[blind_kept].to_numpy()) for name in cct_paper.BLIND}
     runs |= {("ours", name): run for name, run in _our_models(samples, quick, seed).items()}
     fold = _Fold({}, {})
     for key, (model, features) in runs.items():
@@ -209,11 +177,11 @@ def _distribution(samples: Samples) -> Section:
             values.std(),
             deviation,
         )
-        for (number, values), (mean, deviation) in zip(groups, _PAPER_CCT, strict=True)
+        for (number, values), (mean, deviation) in zip(groups, cct_paper.CCT, strict=True)
     ]
     figure, (axes,) = new_figure(height=3.5)
     axes.boxplot([values for _, values in groups])
-    axes.plot(range(1, 11), [mean for mean, _ in _PAPER_CCT], "x", color="tab:red", label="the paper's mean")
+    axes.plot(range(1, 11), [mean for mean, _ in cct_paper.CCT], "x", color="tab:red", label="the paper's mean")
     axes.set(xlabel="Contingency", ylabel="CCT (s)")
     axes.legend()
     text = (
@@ -262,7 +230,7 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
             np.mean((predicted["paper", name] - true_s)[(true_s > low) & (true_s <= high)] ** 2)
             for low, high in _RANGES.values()
         ]
-        for name in _PAPER_RANGES
+        for name in cct_paper.RANGES
     }
     ranking = pd.DataFrame(
         {"Feature": selection.mic.index, "MIC": selection.mic, "Kept": selection.mic.index.isin(selection.kept)}
@@ -272,7 +240,7 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
             "Feature": blind.mic.index,
             "MIC": blind.mic,
             "Kept": blind.mic.index.isin(blind.kept),
-            "MIC, paper (kept only)": blind.mic.index.map(_PAPER_BLIND_MIC),
+            "MIC, paper (kept only)": blind.mic.index.map(cct_paper.BLIND_MIC),
         }
     )
     ours = [
@@ -306,13 +274,13 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
                 "Table III: ten regressors",
                 "Five-fold validation, with features selected inside each fold; the CNN takes all 13. Time is "
                 "processor time for all folds, on different machines.",
-                _beside(measures, group("paper"), _PAPER_SCORES),
+                _beside(measures, group("paper"), cct_paper.SCORES),
                 name="table3_regressors",
             ),
             Section(
                 "Table IV: mean squared error by range of CCT",
                 "",
-                _beside(tuple(_RANGES), by_range, _PAPER_RANGES),
+                _beside(tuple(_RANGES), by_range, cct_paper.RANGES),
                 name="table4_ranges",
             ),
             Section(
@@ -324,7 +292,7 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
             Section(
                 "Table VI: regressors when the contingency is unknown",
                 "Four pairs of contingencies share a fault bus, and nothing before clearing tells them apart.",
-                _beside(measures, group("blind"), _PAPER_BLIND),
+                _beside(measures, group("blind"), cct_paper.BLIND),
                 name="table6_unknown",
             ),
             Section(
