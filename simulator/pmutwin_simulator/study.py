@@ -112,7 +112,7 @@ class Study:
             replaced = random.permutation(np.flatnonzero(unstable != short))[
                 : least - natural if short else natural - most
             ]
-            trials, spread = self._replace(random, trials, spread, replaced, unstable=short)
+            trials, spread = self._replace(random, trials, spread, replaced, per_point, unstable=short)
         return Labelled(trials, spread, natural)
 
     def _early_swing_deg(self, trials: Trials) -> np.ndarray:
@@ -120,7 +120,14 @@ class Study:
         return self.engine.spread_deg(trials, _GLANCE) - resting_deg
 
     def _replace(
-        self, random: np.random.Generator, trials: Trials, spread: np.ndarray, rows: np.ndarray, *, unstable: bool
+        self,
+        random: np.random.Generator,
+        trials: Trials,
+        spread: np.ndarray,
+        rows: np.ndarray,
+        per_point: int,
+        *,
+        unstable: bool,
     ) -> tuple[Trials, np.ndarray]:
         """Rejection sampling: fills these rows with fresh faults of the scarce class."""
         points, drawn, found = list(trials.points), len(trials), int(((spread > _LIMIT_DEG) == unstable).sum())
@@ -133,8 +140,9 @@ class Study:
                     f"Only {found} of {drawn:,} faults in {self.scenario.name} are {'un' * unstable}stable, too few to "
                     "balance. In a scenario file, change duration_s or load, or set balance = false."
                 )
-            count = min(max(math.ceil(len(rows) * drawn / (found + 1)), 64), 4096)
-            more = self.draw(random, count, count // 8)
+            # An operating point costs more than a glance, so each yields about half of the faults that it may.
+            count = min(max(math.ceil(len(rows) * drawn / (found + 1)), 64), 16_384)
+            more = self.draw(random, count, math.ceil(per_point * drawn / (found + 1) / 2))
             if mild_deg > 0:
                 more = more[self._early_swing_deg(more) > mild_deg]
             more_spread = self.engine.spread_deg(more, DEFAULT_RULE)

@@ -83,7 +83,7 @@ def new_slots(buses: int, units: int, touched: int) -> Slots:
         np.zeros(LANES, _WATCH),
         np.zeros((LANES, units, 2, buses), np.float32),
         np.zeros((2, buses), np.float32),
-        np.zeros((touched, units), complex),
+        np.zeros((touched + 1, units), complex),
         table(units),
         table(3),
     )
@@ -104,10 +104,15 @@ def _switch(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, 
     # The units' own buses give their currents. The other buses matter only while frames are taken.
     for row in range(units + slots.transfer.shape[3]):
         bus = plan.unit_buses[row] if row < units else row - units
+        gains = slots.diverted[-1]
         for source in range(units):
-            gain = transfer[bus, source]
-            for k in range(len(touched)):
-                gain -= impedance[bus, touched[k]] * slots.diverted[k, source]
+            gains[source] = transfer[bus, source]
+        for k in range(len(touched)):
+            coupling, diverted = impedance[bus, touched[k]], slots.diverted[k]
+            for source in range(units):
+                gains[source] -= coupling * diverted[source]
+        for source in range(units):
+            gain = gains[source]
             if row < units:
                 admittance = ((row == source) - gain) * plan.source_admittance[row]
                 bank.admittance[2 * (row * units + source), lane] = admittance.real

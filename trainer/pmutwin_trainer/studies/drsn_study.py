@@ -150,7 +150,7 @@ def _who_wins(scores: pd.DataFrame, test: str) -> str:
     ours, rival = rows.loc["DRSN"], rows.drop("DRSN").Accuracy.idxmax()
     apart = ours.low > rows.high[rival] or rows.low[rival] > ours.high
     place = "DRSN is first, ahead of" if ours.Accuracy > rows.Accuracy[rival] else "DRSN does not win; the best is"
-    return f"{test.capitalize()}: {place} {rival}, and their intervals {'are apart' if apart else 'overlap'}."
+    return f"{test[0].upper()}{test[1:]}: {place} {rival}, and their intervals {'are apart' if apart else 'overlap'}."
 
 
 def _update_figures(steps: pd.DataFrame, sweep: pd.DataFrame) -> list[Figure]:
