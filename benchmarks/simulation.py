@@ -57,7 +57,9 @@ def main(folder):
 
     study = study_of("ieee39")
     ours_s, dpsim = seconds(lambda: pmutwin.cct(jobs=1), 3), DpsimEngine(study.grid, study.contingencies)
-    critical_times(dpsim, Trials.at(study.flow.solve(study.flow.schedule()), np.arange(0, len(study.contingencies), 3), 0.0))
+    critical_times(
+        dpsim, Trials.at(study.flow.solve(study.flow.schedule()), np.arange(0, len(study.contingencies), 3), 0.0)
+    )
     dpsim.stepping_s *= 3  # it searched every third one
     row(
         "`cct` of every line end, IEEE 39, against DPsim",

@@ -8,22 +8,21 @@ import numpy as np
 from pmutwin_core.frames import NS, FrameBlock, window_frames
 
 from pmutwin_inference import edges
+from pmutwin_inference.rest import Rest
 
 LONGEST_FAULT_S = 1.2
 _KEPT_FRAMES = 16
-_LEAST_QUIET_S = 0.15
 
 
 @dataclass(frozen=True, slots=True)
 class Disturbance:
     """The frames around a fault. With a `problem`, it cannot be assessed, and `window` may be empty."""
 
-    before: FrameBlock
+    rest: Rest
     during: FrameBlock
     window: FrameBlock
     after: FrameBlock  # from clearing to `decided_ns`, which is later than the window's end if frames were lost
     period_ns: int
-    noise_pu: float
     depth_pu: float
     step_pu: float  # the most that a magnitude fell from one frame to the next, as the fault began
     decided_ns: int
@@ -39,28 +38,16 @@ class Disturbance:
         return int(self.window.time_ns[0]) - self.period_ns // 2 if len(self.window) else None
 
     @property
-    def from_rest(self) -> bool:
-        return is_steady(self.before, self.noise_pu)
-
-    @property
     def duration_s(self) -> float:
         return int(self.window.time_ns[0] - self.during.time_ns[0]) / NS
-
-
-def is_steady(frames: FrameBlock, noise_pu: float) -> bool:
-    """Whether these frames are long enough to tell, and hardly any magnitude is swinging."""
-    if frames.time_ns[-1] - frames.time_ns[0] < _LEAST_QUIET_S * NS:
-        return False
-    return edges.swing_pu(frames.vm_pu) < 0.02 + 1.2 * noise_pu
 
 
 @dataclass(slots=True)
 class _Trigger:
     row: int
     drop_pu: np.ndarray
-    quiet: slice
+    rest: Rest
     period_ns: int
-    noise_pu: float
 
 
 class Detector:
@@ -88,13 +75,18 @@ class Detector:
             self._earliest = max(self._earliest - start, 0)
         return found
 
-    def quiet_frames(self) -> FrameBlock | None:
+    @property
+    def struck(self) -> Rest | None:
+        """The state that the fault now under way has struck."""
+        return self._trigger.rest if self._trigger else None
+
+    def at_rest(self) -> Rest | None:
         """The last half second, if the grid was at rest throughout."""
         frames = self._frames
-        if frames is None or self._trigger or self._earliest:
+        if frames is None or self._trigger or self._earliest or len(frames) <= edges.GUARD_FRAMES:
             return None
-        frames = frames[: -edges.GUARD_FRAMES]
-        return frames if len(frames) and is_steady(frames, edges.noise_sigma(frames.vm_pu)) else None
+        rest = Rest.of(frames[: -edges.GUARD_FRAMES])
+        return rest if rest.steady else None
 
     def finish(self, why: str) -> list[Disturbance]:
         """The frames stop here, for the reason given. A disturbance that is under way cannot be assessed."""
@@ -112,7 +104,7 @@ class Detector:
         quiet = slice(*edges.baseline_rows(frames.time_ns, row, self._earliest))
         steps = np.diff(frames.time_ns[quiet.start : row])
         period_ns = int(steps[steps < 1.5 * np.sort(steps)[len(steps) // 4]].mean())  # dropped frames aside
-        return _Trigger(row, drop, quiet, period_ns, edges.noise_sigma(frames.vm_pu[quiet]))
+        return _Trigger(row, drop, Rest.of(frames[quiet]), period_ns)
 
     def _cut(self, frames: FrameBlock, trigger: _Trigger) -> Disturbance | None:
         time_ns, period = frames.time_ns, trigger.period_ns
@@ -120,7 +112,7 @@ class Detector:
         first = max(trigger.row - 4, 0)
         last = int(np.searchsorted(time_ns, time_ns[trigger.row] + int(LONGEST_FAULT_S * NS)))
         found = edges.find_edges(
-            frames.vm_pu[first : last + 1], trigger.row - first, trigger.drop_pu, trigger.noise_pu, count
+            frames.vm_pu[first : last + 1], trigger.row - first, trigger.drop_pu, trigger.rest.vm_noise, count
         )
         onset, cleared = first + found[0], first + found[1]
         if found[1] < 0:
@@ -149,19 +141,17 @@ def _disturbance(
     during = frames[onset:cleared]
     depth_pu = float(np.fmax.reduce((frames.vm_pu[trigger.row] + trigger.drop_pu - during.vm_pu).ravel()))
     step_pu = float(np.fmax.reduce(frames.vm_pu[onset - 1] - frames.vm_pu[onset]))
-    parts = frames[trigger.quiet], during, frames[cleared:end], frames[cleared : decided + 1]
-    return Disturbance(
-        *parts, trigger.period_ns, trigger.noise_pu, depth_pu, step_pu, int(frames.time_ns[decided]), problem
-    )
+    parts = trigger.rest, during, frames[cleared:end], frames[cleared : decided + 1]
+    return Disturbance(*parts, trigger.period_ns, depth_pu, step_pu, int(frames.time_ns[decided]), problem)
 
 
 def _problem(frames: FrameBlock, trigger: _Trigger, onset: int, window: slice, count: int) -> str | None:
     time_ns, period = frames.time_ns, trigger.period_ns
     if count < 3:
         return f"{NS / period:.0f} frames a second are too few to fill five cycles"
-    if edges.has_second_fault(frames.vm_pu[window], trigger.noise_pu):
+    if edges.has_second_fault(frames.vm_pu[window], trigger.rest.vm_noise):
         return "a second fault struck inside the five cycles after clearing"
-    if not is_steady(frames[trigger.quiet], trigger.noise_pu):
+    if not trigger.rest.steady:
         return "the grid was still swinging before the fault, or too few frames precede it"
     blind_ns = max(time_ns[row] - time_ns[row - 1] for row in (onset, window.start))
     if window.stop - window.start < max(3, 0.6 * count) or blind_ns > max(1.5 * period, 0.035 * NS):

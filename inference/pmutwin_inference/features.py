@@ -104,7 +104,7 @@ class Scaler:
 
     def transform(self, summaries: Summaries) -> np.ndarray:
         """(events, Columns.total) float32."""
-        duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear, _ = summaries.scalars.T
+        duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear = summaries.scalars.T
         noise = np.maximum(vm_noise, _ANGLE_WEIGHT * va_noise) ** 2
         shares = {
             "before": noise / quiet_frames,
@@ -131,27 +131,27 @@ class Scaler:
         )
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def strangeness(self, summaries: Summaries) -> str | None:
-        """Why one event's operating point cannot be this grid's, if so. A changed topology passes."""
+    def strangeness(self, phasors: np.ndarray) -> str | None:
+        """Why this (2, buses) operating point cannot be this grid's, if so. A changed topology passes."""
         usual_vm, usual_va = self.arrays["before.mean"].reshape(2, -1) / [[1], [_ANGLE_WEIGHT]]
-        known = np.isfinite(summaries.before[0, 0])
-        vm, va = summaries.before[0][:, known]
+        known = np.isfinite(phasors[0])
+        vm, va = phasors[:, known]
         va, usual_va = va - va.mean(), usual_va[known] - usual_va[known].mean()
         if abs(vm - usual_vm[known]).mean() > 0.12:
             return "the magnitudes before the fault are not this grid's in per unit"
         spread, usual = np.sqrt(va @ va), np.sqrt(usual_va @ usual_va)
         if len(va) >= 5 and spread < usual / 8:
             return "the angles before the fault are too close together for this grid: check their unit"
-        if len(va) >= 20 and self.disorder(summaries) > _MOST_DISORDER:
+        if len(va) >= 20 and self._disorder(phasors) > _MOST_DISORDER:
             return "the angles before the fault are not this grid's: check their unit, and which column is which bus"
         return None
 
-    def disorder(self, summaries: Summaries) -> float:
+    def _disorder(self, phasors: np.ndarray) -> float:
         """How far the typical angle lies from what the other channels imply, as a share of the angles' spread.
 
         An outage disturbs the few buses near it. Another grid, or mixed-up columns, disturb them all.
         """
-        values = (summaries.before[0] * [[1], [_ANGLE_WEIGHT]]).ravel()
+        values = (phasors * [[1], [_ANGLE_WEIGHT]]).ravel()
         off, angles = values - self.arrays["before.mean"], slice(self.columns.buses, None)
         off[angles] -= np.nanmean(off[angles])
         misses = abs(self._implied @ np.nan_to_num(off))[np.isfinite(off[angles])]

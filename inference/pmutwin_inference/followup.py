@@ -15,7 +15,7 @@ _STABLE, _UNSTABLE, _SURELY_UNSTABLE = -6.5, 4.0, 8.0
 
 class FollowUp:
     def __init__(self, model: Model, verdict: Verdict, before: np.ndarray, disturbance: Disturbance) -> None:
-        self._model, self._verdict, self._before, self._noise_pu = model, verdict, before, disturbance.noise_pu
+        self._model, self._verdict, self._before, self._noise_pu = model, verdict, before, disturbance.rest.vm_noise
         self._frames, self._strides = [disturbance.after], 0
         self._start_ns = int(disturbance.after.time_ns[0])
 

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pmutwin_core.messages import Answer, Ranking, Revision, Verdict
 from pmutwin_inference.detector import Detector, Disturbance
 from pmutwin_inference.followup import FollowUp
 from pmutwin_inference.model import Model
+from pmutwin_inference.rest import Rest
 from pmutwin_inference.summary import Summaries, summarise, summarise_quiet
 from pmutwin_inference.timeline import Timeline
 
@@ -20,7 +22,6 @@ LEAST_SNR_DB = 16.0
 _KEPT = 4096
 _SWINGS_LAST_NS = 10 * NS
 _LEAST_STEP_PU = 0.15
-_MOST_SWING_RAD = 0.012
 
 
 def most_lost(channels: int) -> int:
@@ -107,25 +108,27 @@ class Processor:
             self._following = None
             if evidence.summary and self.model:
                 self._following = FollowUp(self.model, evidence.verdict, evidence.summary.before[0], disturbance)
+        if (rest := self._detector.struck) and self.model and run.buses == self.model.card.buses:
+            _strangeness(self.model, rest)  # now, while there is time
         return events + self._follow(unread) + self._ranking(run)
 
     def _is_swing(self, dip: Disturbance) -> bool:
         """Swings dip too: gently if the grid has held, and deeply again and again if it is out of step."""
         if dip.fault_ns > self._swinging_until_ns:
             return False
-        return dip.step_pu < _LEAST_STEP_PU + 4 * dip.noise_pu or not (self._held or dip.from_rest)
+        return dip.step_pu < _LEAST_STEP_PU + 4 * dip.rest.vm_noise or not (self._held or dip.rest.steady)
 
     def _judge(self, disturbance: Disturbance) -> Evidence:
         model, summary = self.model, None
         origin_ns, cleared_ns = self._origin_ns or 0, disturbance.cleared_ns
-        snr_db = round(-20 * math.log10(disturbance.noise_pu), 1) if disturbance.noise_pu > 1e-6 else None
+        snr_db = round(-20 * math.log10(disturbance.rest.vm_noise), 1) if disturbance.rest.vm_noise > 1e-6 else None
         fields: dict[str, Any] = {"reason": disturbance.problem}
-        if not model or disturbance.before.buses != model.card.buses:
+        if not model or disturbance.rest.frames.buses != model.card.buses:
             whose = f"those of {model.card.grid}" if model else "those of a grid that has a model"
             fields["reason"] = f"these channels are not {whose}"
         elif not disturbance.problem:
             summary = summarise(disturbance, model.card.grid_hz)
-            fields = _assess(model, summary, disturbance.duration_s, snr_db)
+            fields = _assess(model, disturbance, summary, snr_db)
         verdict = Verdict(
             event=f"{self.source}@{disturbance.fault_ns // 1_000_000}",
             source=self.source,
@@ -152,12 +155,12 @@ class Processor:
         second, model = int(run.time_ns[-1]) // NS, self.model
         if not self._rank or second == self._ranked_s or not model or run.buses != model.card.buses:
             return []
-        quiet = self._detector.quiet_frames()
+        quiet = self._detector.at_rest()
         if quiet is None:
             return []
         self._ranked_s, summary = second, summarise_quiet(quiet)
         self.quiet = summary
-        if _unfit(model, summary):
+        if _unfit(model, quiet, summary):
             return []
         cct_s = model.screen(summary)[0]
         order = np.argsort(cct_s, kind="stable")
@@ -181,24 +184,27 @@ def warm_up(model: Model | None) -> None:
     Processor("warm-up", model, rank=True).feed(FrameBlock(buses, np.arange(200) * (NS // 100), vm_pu, vm_pu / 10))
 
 
-def _unfit(model: Model, summary: Summaries) -> str | None:
+@lru_cache(maxsize=32)
+def _strangeness(model: Model, rest: Rest) -> str | None:
+    return model.scaler.strangeness(rest.phasors) if np.isfinite(rest.phasors).any() else None
+
+
+def _unfit(model: Model, rest: Rest, summary: Summaries) -> str | None:
     lost, channels = int(np.isnan(summary.before[0, 0]).sum()), len(model.card.buses)
     if lost > most_lost(channels):
         return f"{lost} of {channels} channels are missing, dead or frozen, and at most {most_lost(channels)} may be"
-    # The models know only faults that strike a grid at rest.
-    swinging = summary.scalar("swing_rad")[0] > _MOST_SWING_RAD + 1.5 * summary.scalar("va_noise")[0]
-    return model.scaler.strangeness(summary) or ("the grid was still swinging before the fault" if swinging else None)
+    return _strangeness(model, rest)
 
 
-def _assess(model: Model, summary: Summaries, duration_s: float, snr_db: float | None) -> dict[str, Any]:
+def _assess(model: Model, event: Disturbance, summary: Summaries, snr_db: float | None) -> dict[str, Any]:
     lost = {"lost_channels": int(np.isnan(summary.before[0, 0]).sum())}
-    if reason := _unfit(model, summary):
+    if reason := _unfit(model, event.rest, summary):
         return lost | {"reason": reason}
     calibration, outputs = model.card.calibration, model.outputs(model.scaler.transform(summary))
     p_unstable, cct_s = float(outputs.p_unstable(calibration)[0]), round(float(outputs.cct_s[0]), 4)
     if not math.isfinite(p_unstable + cct_s):
         return lost | {"reason": "the measurements are out of all range"}
-    margin_s = round(cct_s - duration_s, 4)
+    margin_s = round(cct_s - event.duration_s, 4)
     answer: Answer = "uncertain"
     reason = None
     if snr_db is not None and snr_db < LEAST_SNR_DB:

@@ -189,6 +189,7 @@ class KafkaBus(Bus):
         with suppress(TimeoutError):
             await asyncio.wait_for(super().stop(), 8)
         if self._producer:
-            await asyncio.to_thread(self._producer.close, 1)
+            with suppress(KafkaError):  # the broker is away, and what it never took is counted
+                await asyncio.to_thread(self._producer.close, 1)
         for thread in self._threads:
             await asyncio.to_thread(thread.join, 1)

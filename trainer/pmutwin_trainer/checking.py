@@ -27,7 +27,7 @@ def check(twin: Twin, evidence: Evidence) -> tuple[Revision, FrameBlock]:
     # Noise on the angles grows with their spread, so the quiet frames understate it after a fault.
     vm_noise, va_noise = float(summary.scalar("vm_noise")[0]), 3 * float(summary.scalar("va_noise")[0])
     smeared = abs(summary.scalar("smear")[0]) > _SMEARED + 4 * vm_noise
-    before = steady_phasors(summary, event.before.buses, twin)
+    before = steady_phasors(summary, event.rest.frames.buses, twin)
     finding, predicted = twin.check(
         Measured(
             before, event.during.select(buses), event.window.select(buses), event.period_ns, vm_noise, va_noise, smeared

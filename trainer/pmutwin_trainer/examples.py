@@ -198,7 +198,7 @@ def _swing_piece(source: Source, seed: int, number: int) -> tuple[np.ndarray, np
     features, labels = [], []
     for row, event, summary, block in source.detect(trials, random, None, DEFAULT_RULE.horizon_s + 0.1):
         after = block[int(np.searchsorted(block.time_ns, event.window.time_ns[0])) :]
-        features.append(swing_features(after, summary.before[0], event.noise_pu)[0])
+        features.append(swing_features(after, summary.before[0], event.rest.vm_noise)[0])
         labels.append(np.full(len(features[-1]), unstable[row]))
     return np.concatenate(features), np.concatenate(labels)
 

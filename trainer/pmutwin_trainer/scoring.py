@@ -124,7 +124,7 @@ def _play(
     if cleared_ns := evidence.disturbance.cleared_ns:
         row["clearing_error_frames"] = (cleared_ns / NS - offset_s - cleared_s) * rate_hz
     if evidence.summary and contingency in model.card.contingencies:
-        ranked = model.screen(summarise_quiet(evidence.disturbance.before))
+        ranked = model.screen(summarise_quiet(evidence.disturbance.rest))
         row["ranked_cct_s"] = ranked[0, model.card.contingencies.index(contingency)]
     return row
 

@@ -1,0 +1,72 @@
+"""The grid before a fault. It is worked out as the fault starts, so that the verdict need not wait for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from pmutwin_core.frames import NS, FrameBlock
+
+from pmutwin_inference.edges import compiled, noise_sigma, swing_pu
+
+DEAD_PU = 0.2
+_LEAST_QUIET_S = 0.15
+_MOST_SWING_PU, _MOST_SWING_RAD = 0.02, 0.012
+
+
+@compiled
+def relative_angles(vm: np.ndarray, va: np.ndarray, since: np.ndarray) -> np.ndarray:
+    """(frames, buses) angle changes from `since`, less what they share in each frame.
+
+    That removes a common rotation, wrapping and off-nominal frequency alike. NaN in `since` drops a bus.
+    """
+    out = np.empty(va.shape, np.float32)
+    turn = 2 * np.pi
+    for k in range(len(va)):
+        # Weighted by magnitude, since a bus with almost no voltage has noise for an angle.
+        real = imaginary = 0.0
+        for bus in range(va.shape[1]):
+            moved = np.float32(va[k, bus] - since[bus])
+            if np.isfinite(moved + vm[k, bus]):
+                real, imaginary = real + vm[k, bus] * np.cos(moved), imaginary + vm[k, bus] * np.sin(moved)
+        reference = np.arctan2(imaginary, real)
+        for bus in range(va.shape[1]):
+            moved = va[k, bus] - since[bus] - reference
+            out[k, bus] = 0.0 if vm[k, bus] < 0.02 and moved == moved else moved - turn * np.rint(moved / turn)
+    return out
+
+
+@compiled
+def column_means(values: np.ndarray) -> np.ndarray:
+    """NaN where more than half of a column is."""
+    total, count = np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    for row in values:
+        for bus, value in enumerate(row):
+            if value == value:
+                total[bus] += value
+                count[bus] += 1
+    return np.where(2 * count >= len(values), total / count, np.nan).astype(np.float32)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rest:
+    """`phasors` is (2, buses): mean magnitudes and angles, and NaN for a channel that is missing or dead."""
+
+    frames: FrameBlock
+    phasors: np.ndarray
+    vm_noise: float
+    va_noise: float
+    steady: bool  # long enough to tell, and hardly swinging
+
+    @staticmethod
+    def of(frames: FrameBlock) -> Rest:
+        angles = relative_angles(frames.vm_pu, frames.va_rad, np.zeros(len(frames.buses), np.float32))
+        phasors = np.stack([column_means(frames.vm_pu), column_means(angles)])
+        phasors[:, ~(phasors[0] > DEAD_PU) | np.isnan(phasors[1])] = np.nan
+        vm_noise, va_noise = noise_sigma(frames.vm_pu), noise_sigma(angles)
+        steady = (
+            frames.time_ns[-1] - frames.time_ns[0] >= _LEAST_QUIET_S * NS
+            and swing_pu(frames.vm_pu) < _MOST_SWING_PU + 1.2 * vm_noise
+            and swing_pu(angles) < _MOST_SWING_RAD + 1.5 * va_noise
+        )
+        return Rest(frames, phasors, vm_noise, va_noise, bool(steady))
