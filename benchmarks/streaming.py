@@ -164,15 +164,15 @@ def main(folder):
             "Fast replay through one worker",
             f"{ours:,.0f} frames a second; a plain Faust agent takes {theirs:,.0f}: {ours / theirs:.0f}×",
         )
-        _, lags, rate = _live(broker, worker, frames, 100, 16)
-        row(
-            "100 live sources on one worker",
-            f"{rate:,.0f} messages a second; lag every 2 s: {', '.join(ms(lag, 0) for lag in lags)} ms",
-        )
         latencies, _, _ = _live(broker, worker, frames[50:120], 5, 20)
         row(
             f"Last frame published to verdict received, 5 live sources, {len(latencies)} events: median / p99",
             " / ".join(map(ms, np.percentile(latencies, [50, 99]))) + " ms",
+        )
+        _, lags, rate = _live(broker, worker, frames, 100, 16)
+        row(
+            "100 live sources on one worker",
+            f"{rate:,.0f} messages a second; lag every 2 s: {', '.join(ms(lag, 0) for lag in lags)} ms",
         )
     finally:
         worker.stop()

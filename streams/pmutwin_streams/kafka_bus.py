@@ -74,10 +74,16 @@ class KafkaBus(Bus):
                         await self.deliver(handler, earlier)
                 expected[record.partition] = record.offset + 1
                 await self.deliver(
-                    handler, Message(_key(record.key), payload or b"", record.timestamp, not stream.channel.empty())
+                    handler, Message(_key(record.key), payload or b"", record.timestamp, self._is_behind(record))
                 )
 
         self.app.agent(channel, name=str(topic))(carry)
+
+    def _is_behind(self, record: Any) -> bool:
+        """Faust hands records over one by one, so only the partition's end shows that more are waiting."""
+        with suppress(AssertionError):  # the partition has just gone to another worker
+            return bool(record.offset + 2 < (self.app.consumer.highwater(record.tp) or 0))  # the last may be a marker
+        return False
 
     def _just_before(self, record: Any) -> list[Message]:
         """A worker that takes a partition over needs the last seconds again, or a fault under way would be lost."""
