@@ -6,6 +6,7 @@ import pmutwin
 import pytest
 from pmutwin import PmutwinError
 from pmutwin_recordings import tabular
+from pmutwin_recordings.layout import find_layout
 
 from tests.services import shared
 
@@ -234,3 +235,10 @@ def test_outside_files_give_their_expected_values(name, frames, magnitude, angle
 def test_outside_files_that_cannot_be_read_say_why(name, cause):
     with pytest.raises(PmutwinError, match=cause):
         pmutwin.inspect(shared(f"recordings/{name}"))
+
+
+def test_the_layout_of_a_table_of_two_thousand_buses_is_found(tmp_path):
+    names = ["time_s", *(f"{kind}_{bus}" for kind in ("vm", "va") for bus in range(1, 2001))]
+    (path := tmp_path / "wide.csv").write_text(",".join(names) + "\n" + ("0.01" + ",1.039384" * 4000 + "\n") * 20)
+    layout = find_layout(path, ())
+    assert (layout.separator, layout.decimal_comma, layout.columns) == (",", False, names)

@@ -9,7 +9,7 @@ from pathlib import Path
 from pmutwin_core.errors import PmutwinError
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 4_000_000, 120
-_VALUE = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|nan|(.*\b)?\d+:\d\d.*|\d+[-/.]\w+[-/.]\d+", re.IGNORECASE)
+_VALUE = re.compile(r"[-+−]?[.,]*\d[\d.,]*([eE][-+]?\d+)?|nan|(.*\b)?\d+:\d\d.*|\d+[-/.]\w+[-/.]\d+", re.IGNORECASE)
 _UNIT = re.compile(r"[\[(]?(s|ms|p\.?u\.?|k?v|deg\w*|rad\w*|°|hz|k?a|-|)[\])]?", re.IGNORECASE)
 
 
