@@ -1,4 +1,5 @@
 import asyncio
+import re
 import shutil
 import socket
 
@@ -43,11 +44,12 @@ def test_an_engineer_drives_the_page_from_the_keyboard_and_it_survives_a_restart
 
     page.get_by_label("SNR (dB)").fill("40")
     page.keyboard.press("Enter")
-    expect(page.locator("#playing")).to_contain_text("40 dB")
+    expect(page.locator("#playing")).to_have_text("base · 40 dB")
     page.locator("#fault").select_option(label="bus 29, trip 28-29")
     page.get_by_label("Clear after").fill("400")
     page.keyboard.press("Enter")
-    row = page.locator("#events tr", has_text="bus 29, trip 28-29").filter(has_text="400 ms").first
+    within_a_frame = page.locator("td:nth-child(4)", has_text=re.compile(r"^(39|40)\d"))  # the page shows a measurement
+    row = page.locator("#events tr", has_text="bus 29, trip 28-29").filter(has=within_a_frame).first
     expect(row).to_contain_text("✕ Unstable")
     expect(row).to_contain_text("✓ unstable")
     row.get_by_role("button").press("Enter")

@@ -58,7 +58,7 @@ export function offerChoices({ grid, recordings, needs_token }) {
 }
 
 export function showStatus(status) {
-  const damage = Object.entries(status.impairments).filter(([name]) => name !== "seed");
+  const damage = Object.entries(status.impairments).filter(([name, value]) => name === "snr_db" || (name !== "seed" && value));
   const parts = [status.recording ?? status.scenario, ...damage.map(([name, value]) => (name === "snr_db" ? `${value} dB` : name))];
   setText("playing", parts.filter(Boolean).join(" · ") || "–");
   setText("pause", status.paused ? "Resume" : "Pause");
