@@ -29,7 +29,7 @@ def _case(folder, name):
         f"{worst[0]:.2f}",
         f"{worst[1]:.4f}",
         f"{1000 * cct_s[0]:.0f}",
-        "yes" if held < 360 < lost else "NO",
+        "ANDES fails" if np.isnan(held + lost) else "yes" if held < 360 < lost else "no",
     )
 
 
