@@ -189,6 +189,7 @@ def test_the_report_keeps_a_files_name_as_text(table):
     table.to_csv("<img src=x> $a$.csv", index=False)
     pmutwin.assess("<img src=x> $a$.csv", report="report.html")
     text = Path("report.html").read_text()
+    assert "from 39 channels" in text
     assert ("&lt;img src=x&gt;" in text, "<img src=x>" in text, "SHA-256" in text, "data:image/png" in text) == (
         True,
         False,

@@ -53,7 +53,7 @@ def _sections(findings: Findings) -> list[Section]:
     facts = {
         **{f"SHA-256 of {path.name}": _sha256(path) for path in recording.files},
         "Frames": f"{findings.frames:,} at {recording.frame_rate_hz:g} a second, from "
-        "{len(recording.channels)} channels",
+        f"{len(recording.channels)} channels",
         "Frames that came twice, late or at a stray time": f"{findings.dropped:,}",
         "Notes": "; ".join(recording.notes.values()) or "none",
         "Faults found": str(len(findings.verdicts)),
