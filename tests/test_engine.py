@@ -57,6 +57,19 @@ def test_every_model_starts_at_rest(name):
     assert drift_with_no_fault(flow, flow.solve(flow.schedule())) < 2e-4
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_grid_with_phase_shifters_and_very_short_lines_starts_at_rest(seed):
+    grid, random = load_grid("ieee118"), np.random.default_rng(seed)
+    branches = [replace(branch, shift_rad=random.uniform(-0.02, 0.02)) for branch in grid.branches]
+    held = {unit.bus for unit in grid.units}
+    for k in random.choice([k for k, line in enumerate(branches) if line.x < 0.05 and not held & set(line.ends)], 3):
+        branches[k] = replace(branches[k], r=0.0, x=1e-4, shift_rad=0.0, tap=1.0)
+    flow = PowerFlow(
+        replace(grid, branches=tuple(branches), buses=tuple(replace(b, vm=1.0, va_rad=0.0) for b in grid.buses))
+    )
+    assert drift_with_no_fault(flow, flow.solve(flow.schedule())) < 2e-4
+
+
 @pytest.mark.parametrize(("name", "bus"), [("wscc9", 7), ("ieee39", 16), ("ieee118", 65)])
 def test_every_grid_is_damped(name, bus):
     rotor_deg = pmutwin.simulate(name, bus, duration_s=0.05, horizon_s=20).rotor_deg

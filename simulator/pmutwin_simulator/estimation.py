@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmutwin_simulator.network import branch_admittance
+from pmutwin_simulator.network import branch_admittance, branch_ends
 from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow, Schedule
 
 _LOAD_SPREAD = 0.08  # how far one load strays from its share, as a standard deviation
@@ -48,7 +48,7 @@ class Estimator:
         self._basis = np.linalg.svd(constraints)[2][len(constraints) :].conj().T if len(constraints) else np.eye(count)
         net = self._shapes[:, 0].conj() - np.bincount(flow.unit_buses, [unit.p for unit in grid.units], count)
         self._usual = (flow.admittance + np.diag(net)) @ self._basis / (1 + abs(net))[:, None]
-        self._ends = np.reshape(grid.bus_positions(bus for branch in grid.branches for bus in branch.ends), (-1, 2))
+        self._ends = branch_ends(grid)
         self._branches = np.array([branch_admittance(branch) for branch in grid.branches])
 
     def _expected_demand(self, injected: np.ndarray, usable: np.ndarray) -> np.ndarray:

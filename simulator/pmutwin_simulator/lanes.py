@@ -26,6 +26,9 @@ LANES = 16
 Value = Any
 """One quantity for many scenarios: a vector of lanes in compiled code, and an array outside it."""
 
+# These functions allocate nothing, and counting references to their arrays would cost more than the maths.
+routine = register_jitable(_nrt=False)
+
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSE = ("contract",)
 

@@ -19,10 +19,14 @@ def branch_admittance(branch: Branch, share: float = 1.0) -> np.ndarray:
     return np.array([[own / branch.tap**2, -series / ratio.conjugate()], [-series / ratio, own]])
 
 
+def branch_ends(grid: Grid) -> np.ndarray:
+    """(branches, 2) positions among the grid's buses."""
+    return np.reshape(grid.bus_positions(bus for branch in grid.branches for bus in branch.ends), (-1, 2))
+
+
 def bus_admittance(grid: Grid) -> np.ndarray:
     """The (buses, buses) matrix of the branches and shunts."""
-    matrix = np.diag([complex(bus.g, bus.b) for bus in grid.buses])
-    ends = np.reshape(grid.bus_positions(bus for branch in grid.branches for bus in branch.ends), (-1, 2))
+    matrix, ends = np.diag([complex(bus.g, bus.b) for bus in grid.buses]), branch_ends(grid)
     np.add.at(matrix, (ends[:, :, None], ends[:, None, :]), [branch_admittance(b) for b in grid.branches])
     return matrix
 

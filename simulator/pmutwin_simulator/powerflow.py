@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from pmutwin_core.errors import PmutwinError, require_between
@@ -11,7 +12,7 @@ from pmutwin_simulator.grid import Grid
 from pmutwin_simulator.network import bus_admittance
 
 _TOLERANCE_PU = 1e-8
-_MAX_ITERATIONS = 15
+_MAX_JACOBIANS, _SLOWEST_FALL = 15, 0.5
 
 
 class NoPowerFlow(PmutwinError):
@@ -38,7 +39,10 @@ class OperatingPoint:
 
 
 class PowerFlow:
-    """Newton's method in polar form. Reactive limits are not enforced, as in ANDES's default."""
+    """Newton's method in polar form, which keeps a Jacobian for as long as the mismatch falls quickly.
+
+    Reactive limits are not enforced, as in ANDES's default.
+    """
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
@@ -80,24 +84,35 @@ class PowerFlow:
         dispatch = self._dispatch * unit_factors
         return Schedule(demand, dispatch * (wanted / dispatch.sum() if abs(dispatch.sum()) > 1e-9 else level))
 
+    def _inverse_jacobian(self, polar: np.ndarray) -> np.ndarray:
+        angle_rad, vm_pu = polar.reshape(2, -1)
+        voltage = vm_pu * np.exp(1j * angle_rad)
+        flows = voltage[:, None] * (self.admittance * voltage).conj()
+        own = np.diag(flows.sum(axis=1))
+        slopes = np.hstack([1j * (own - flows), (own + flows) / vm_pu])
+        return np.linalg.inv(np.vstack([slopes.real, slopes.imag])[self._unknowns][:, self._unknowns])
+
+    @cached_property
+    def _first_inverse(self) -> np.ndarray:
+        return self._inverse_jacobian(np.concatenate([self._va, self._vm]))
+
     def solve(self, schedule: Schedule) -> OperatingPoint:
-        count, unknowns = len(self._vm), self._unknowns
+        count, unknowns, inverse = len(self._vm), self._unknowns, self._first_inverse
         wanted = np.bincount(self.unit_buses, schedule.dispatch_pu, count) - schedule.demand_pu
-        polar = np.concatenate([self._va, self._vm])
-        for _ in range(_MAX_ITERATIONS):
+        polar, before, jacobians = np.concatenate([self._va, self._vm]), np.inf, 0
+        while jacobians < _MAX_JACOBIANS:
             voltage = polar[count:] * np.exp(1j * polar[:count])
-            flows = voltage[:, None] * (self.admittance * voltage).conj()
-            injected = flows.sum(axis=1)
+            injected = voltage * (self.admittance @ voltage).conj()
             mismatch = (wanted - injected).view(float).reshape(-1, 2).T.ravel()[unknowns]
             worst = abs(mismatch).max()
             if worst < _TOLERANCE_PU and polar[count:][self.live].min() > 0.5:
                 return OperatingPoint(schedule, voltage * self.live, polar[:count], self._share_out(schedule, injected))
             if not _TOLERANCE_PU <= worst < 1e6:
                 break
-            own = np.diag(injected)
-            slopes = np.hstack([1j * (own - flows), (own + flows) / polar[count:]])
-            jacobian = np.vstack([slopes.real, slopes.imag])[unknowns][:, unknowns]
-            polar[unknowns] += np.linalg.solve(jacobian, mismatch)
+            if worst > _SLOWEST_FALL * before:
+                inverse, jacobians = self._inverse_jacobian(polar), jacobians + 1
+            polar[unknowns] += inverse @ mismatch
+            before = worst
         raise NoPowerFlow(f"The power flow of {self.grid.name} has no solution here. Try a lower load or less wind.")
 
     def _share_out(self, schedule: Schedule, injected: np.ndarray) -> np.ndarray:

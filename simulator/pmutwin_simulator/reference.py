@@ -19,6 +19,7 @@ from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow
 from pmutwin_simulator.trials import Rule, Sampling, Traces, Trials
 
 _ONSET_S = 0.01
+_NEAR_ZERO_PU = 0.1
 _EDGE_S = 1e-4  # ANDES takes one step of this length on each side of an event
 
 
@@ -31,8 +32,8 @@ def _line(branch: Branch, base: float, share: float = 1.0) -> dict[str, Any]:
     }
 
 
-def _guess_after_switching(system: Any, others: np.ndarray) -> None:
-    """Starts Newton's method at the switched network's linear solution. `others` are shunts for the other units.
+def _guess_voltages(system: Any, others: np.ndarray) -> None:
+    """Starts Newton's method at the network's linear solution. `others` are shunts for the other units.
 
     Zero volts also balances a bus's power, and from its own start ANDES often settles there, or gives up.
     """
@@ -176,7 +177,8 @@ class AndesEngine:
         system = self._system(point, self._contingencies[contingency], cleared_s)
         config = system.TDS.config
         config.tf = max(cleared_s + horizon_s, _ONSET_S + until_s) + 2 * _EDGE_S
-        config.tstep, config.no_tqdm, config.ddelta_limit, config.max_iter = self._step_s, 1, limit_deg, 30
+        config.tstep, config.no_tqdm, config.max_iter = self._step_s, 1, 30
+        config.criteria = 0  # its own test of the angles also counts the machines that are out of service
         system.Fault.config.restore = 0
         if not system.PFlow.run():
             raise PmutwinError(f"ANDES finds no power flow for {self._grid.name} here. Try a lower load.")
@@ -194,10 +196,17 @@ class AndesEngine:
         ):
             others[bus] -= power.conjugate() / abs(point.voltage_pu[bus]) ** 2 * (idx is None)
 
+        energised = self._grid.energised(self._contingencies[contingency].opened(self._grid))
+        live = np.isin(self._grid.bus_numbers, list(energised))
+
         def before_step(now_s: float, system: Any) -> None:
+            if math.degrees(np.ptp(system.dae.x[rotors])) > limit_deg:
+                config.tf = float(now_s)
             if pending and now_s > pending[0]:
                 pending.pop(0)
-                _guess_after_switching(system, others)
+                _guess_voltages(system, others)
+            elif not pending and system.Bus.v.v[: len(live)][live].min() < _NEAR_ZERO_PU:  # as in a pole slip
+                _guess_voltages(system, others)
 
         system.TDS.callpert = before_step
         with np.errstate(all="ignore"):
@@ -208,9 +217,6 @@ class AndesEngine:
         angles[:, present] = series.x[:, rotors]
         spread = math.degrees(np.ptp(series.x[series.t <= cleared_s + horizon_s][:, rotors], axis=1).max())
         after = abs(voltages[series.t > cleared_s])
-        live = np.isin(
-            self._grid.bus_numbers, list(self._grid.energised(self._contingencies[contingency].opened(self._grid)))
-        )
         stuck = (after[:, live] < 1e-5).sum(axis=0).max(initial=0) > 3
         if stuck or not (finished or spread > min(limit_deg, 360)):
             spread = math.nan

@@ -23,7 +23,7 @@ UNSTABLE_SHARE = (0.35, 0.5)
 _RAREST_SHARE = 0.002
 _LIMIT_DEG = DEFAULT_RULE.limit_deg
 
-_GLANCE = Rule(horizon_s=0.1)
+_GLANCE, _LEAST_SEEN = Rule(horizon_s=0.1), 15
 
 
 class Purpose(IntEnum):
@@ -131,17 +131,20 @@ class Study:
     ) -> tuple[Trials, np.ndarray]:
         """Rejection sampling: fills these rows with fresh faults of the scarce class."""
         points, drawn, found = list(trials.points), len(trials), int(((spread > _LIMIT_DEG) == unstable).sum())
-        # A fault that moves the rotors far less than every unstable one so far is discarded at a glance.
-        # No label rests on this: those that are kept run in full.
-        mild_deg = 0.7 * self._early_swing_deg(trials[spread > _LIMIT_DEG]).min() if unstable and found >= 15 else 0
+        mild_deg = 0.0
         while len(rows):
+            # A fault that moves the rotors far less than every unstable one so far is discarded at a glance.
+            # No label rests on this: those that are kept run in full.
+            if unstable and not mild_deg and (spread > _LIMIT_DEG).sum() >= _LEAST_SEEN:
+                so_far = Trials(points, trials.point, trials.contingency, trials.duration_s)
+                mild_deg = 0.7 * self._early_swing_deg(so_far[spread > _LIMIT_DEG]).min()
             if drawn > 2000 and found < _RAREST_SHARE * drawn:
                 raise PmutwinError(
                     f"Only {found} of {drawn:,} faults in {self.scenario.name} are {'un' * unstable}stable, too few to "
                     "balance. In a scenario file, change duration_s or load, or set balance = false."
                 )
             # An operating point costs more than a glance, so each yields about half of the faults that it may.
-            count = min(max(math.ceil(len(rows) * drawn / (found + 1)), 64), 16_384)
+            count = min(max(math.ceil(len(rows) * drawn / (found + 1)), 64), 3072 if mild_deg > 0 else 512)
             more = self.draw(random, count, math.ceil(per_point * drawn / (found + 1) / 2))
             if mild_deg > 0:
                 more = more[self._early_swing_deg(more) > mild_deg]

@@ -34,7 +34,8 @@ def set_up(grid, fault):
     """Both engines, and the trial."""
     flow, contingencies = PowerFlow(grid), [msgspec.convert(fault["contingency"], Contingency)]
     point = flow.solve(flow.schedule(fault.get("load", 1.0), fault.get("wind", 0.0)))
-    return FastEngine(flow, contingencies), AndesEngine(flow, contingencies), Trials.at(point, [0], fault["duration_s"])
+    andes = AndesEngine(flow, contingencies, fault.get("andes_step_s", 0.005))
+    return FastEngine(flow, contingencies), andes, Trials.at(point, [0], fault["duration_s"])
 
 
 def differences(fast, andes, trial):

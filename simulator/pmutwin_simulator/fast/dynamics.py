@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from pmutwin_simulator.devices.blocks import equation
 from pmutwin_simulator.devices.model import Constants, Control, Machine
 from pmutwin_simulator.fast.layout import CONTROL_KINDS, MACHINE_KINDS, SETTING_ROWS, Layout
-from pmutwin_simulator.lanes import Value, load, load_many, sin_cos, sqrt, store, table
+from pmutwin_simulator.fast.sparse import Pattern, substitute
+from pmutwin_simulator.lanes import Value, load, load_many, routine, sin_cos, sqrt, store, table
 
-# These functions allocate nothing, and counting references to their arrays would cost more than the maths.
-routine = register_jitable(_nrt=False)
+
+class System(NamedTuple):
+    machines: np.ndarray
+    controls: np.ndarray
+    pattern: Pattern
+    rad_per_s: float
 
 
 class Bank(NamedTuple):
@@ -20,20 +24,31 @@ class Bank(NamedTuple):
 
     states: np.ndarray
     drives: np.ndarray
-    admittance: np.ndarray  # unit currents from source voltages: real and imaginary rows, by (unit, source)
+    factors: np.ndarray  # of the network as it stands
     step_s: np.ndarray
-    source: np.ndarray  # real and imaginary rows, by unit
+    voltage: np.ndarray  # real and imaginary rows, by bus in the pattern's order
     rotor: np.ndarray  # e_d, e_q, sine and cosine rows, by unit
-    current: np.ndarray  # i_d and i_q rows, by unit
     v_terminal: np.ndarray
     probe: np.ndarray
-    slope: np.ndarray
     total: np.ndarray
 
 
 def new_bank(layout: Layout) -> Bank:
-    n, rows = layout.units, layout.state_rows
-    return Bank(*map(table, (rows, layout.drive_rows, 2 * n * n, 1, 2 * n, 4 * n, 2 * n, n, rows, rows, rows)))
+    n, rows, buses, links = layout.units, layout.state_rows, len(layout.pattern.place), len(layout.pattern.later)
+    return Bank(*map(table, (rows, layout.drive_rows, 2 * buses + 4 * links, 1, 2 * buses, 4 * n, n, rows, rows)))
+
+
+@equation
+def _integrate(sums: Any, row: int, slopes: Any) -> None:
+    """Takes these rows through one stage as their slopes are found, which saves a pass over memory."""
+    states, probe, total, step, stage = sums
+    for k in range(len(slopes)):
+        state, slope = load(states, row + k), slopes[k]
+        if stage == 3:
+            store(states, row + k, state + step * (1 / 6) * (load(total, row + k) + slope))
+        else:
+            store(total, row + k, load(total, row + k) + 2 * slope if stage else slope)
+            store(probe, row + k, state + step * (1.0 if stage == 2 else 0.5) * slope)
 
 
 def _by_kind(models: Sequence[Any], build: Callable[[Any], Any], first: int = 0) -> Any:
@@ -65,8 +80,8 @@ def _machine_rates(model: Machine) -> Any:
 
     @equation
     def run(p: Constants, arguments: Any) -> None:
-        states, slope, i_d, i_q, field = arguments
-        store(slope, p.row, rates(p, load_many(states, p.row, count), i_d, i_q, field))
+        states, sums, i_d, i_q, field = arguments
+        _integrate(sums, p.row, rates(p, load_many(states, p.row, count), i_d, i_q, field))
 
     return run
 
@@ -76,9 +91,9 @@ def _control_rates(model: Control) -> Any:
 
     @equation
     def run(p: Constants, arguments: Any) -> Value:
-        states, slope, setting, v_terminal, slip = arguments
+        states, sums, setting, v_terminal, slip = arguments
         output, slopes = rates(p, load_many(states, p.row, count), setting, v_terminal, slip)
-        store(slope, p.row, slopes)
+        _integrate(sums, p.row, slopes)
         return output
 
     return run
@@ -90,65 +105,49 @@ _any_control = _by_kind(CONTROL_KINDS, _control_rates)
 
 
 @routine
-def find_sources(machines: np.ndarray, states: np.ndarray, bank: Bank) -> None:
-    """Each machine's internal voltage, turned from its rotor's frame into the network's."""
+def solve_network(machines: np.ndarray, pattern: Pattern, states: np.ndarray, bank: Bank, first_wanted: int) -> None:
+    """Each machine is a Norton source: its internal voltage, turned into the network's frame, over its impedance."""
+    nothing = 0 * load(bank.step_s, 0)
+    for row in range(2 * first_wanted, len(bank.voltage)):
+        store(bank.voltage, row, nothing)
     for unit in range(len(machines)):
-        e_d, e_q = _any_source(machines[unit], states)
+        p = machines[unit]
+        e_d, e_q = _any_source(p, states)
         sin, cos = sin_cos(load(states, unit))
         store(bank.rotor, 4 * unit, (e_d, e_q, sin, cos))
-        store(bank.source, 2 * unit, (e_d * sin + e_q * cos, e_q * sin - e_d * cos))
+        e_re, e_im = p.rating * (e_d * sin + e_q * cos), p.rating * (e_q * sin - e_d * cos)
+        i_re, i_im = load_many(bank.voltage, 2 * p.bus, 2)
+        store(bank.voltage, 2 * p.bus, (i_re + p.g * e_re - p.b * e_im, i_im + p.g * e_im + p.b * e_re))
+    substitute(pattern, bank.factors, bank.voltage, first_wanted)
 
 
 @routine
-def _solve_network(machines: np.ndarray, bank: Bank) -> None:
-    units = len(machines)
+def _run_stage(system: System, states: np.ndarray, bank: Bank, stage: int) -> None:
+    machines, controls, units = system.machines, system.controls, len(system.machines)
+    sums = bank.states, bank.probe, bank.total, load(bank.step_s, 0), stage
+    solve_network(machines, system.pattern, states, bank, system.pattern.first_driven)
     for unit in range(units):
-        p = machines[unit]
-        # Four sums, so that no multiply-add waits for the one before it.
-        g_re = g_im = b_re = b_im = 0 * load(bank.step_s, 0)
-        for other in range(units):
-            g, b = load_many(bank.admittance, 2 * (unit * units + other), 2)
-            e_re, e_im = load_many(bank.source, 2 * other, 2)
-            g_re, g_im, b_re, b_im = g_re + g * e_re, g_im + g * e_im, b_re + b * e_re, b_im + b * e_im
-        i_re, i_im = g_re - b_im, g_im + b_re
-        e_d, e_q, sin, cos = load_many(bank.rotor, 4 * unit, 4)
-        i_d, i_q = i_re * sin - i_im * cos, i_re * cos + i_im * sin
-        v_d, v_q = e_d - p.ra * i_d + p.x_source * i_q, e_q - p.ra * i_q - p.x_source * i_d
-        store(bank.current, 2 * unit, (i_d, i_q))
-        store(bank.v_terminal, unit, sqrt(v_d * v_d + v_q * v_q))
-
-
-@routine
-def _find_slopes(machines: np.ndarray, controls: np.ndarray, rad_per_s: float, states: np.ndarray, bank: Bank) -> None:
-    units = len(machines)
-    find_sources(machines, states, bank)
-    _solve_network(machines, bank)
+        v_re, v_im = load_many(bank.voltage, 2 * machines[unit].bus, 2)
+        store(bank.v_terminal, unit, sqrt(v_re * v_re + v_im * v_im))
     for k in range(len(controls)):
         p = controls[k]
         setting = load_many(bank.drives, 2 * units + SETTING_ROWS * k, SETTING_ROWS)
-        inputs = (states, bank.slope, setting, load(bank.v_terminal, p.unit), load(states, units + p.unit))
+        inputs = (states, sums, setting, load(bank.v_terminal, p.unit), load(states, units + p.unit))
         store(bank.drives, p.output, _any_control(p, inputs))
     for unit in range(units):
         p = machines[unit]
-        e_d, e_q = load_many(bank.rotor, 4 * unit, 2)
-        i_d, i_q = load_many(bank.current, 2 * unit, 2)
+        e_d, e_q, sin, cos = load_many(bank.rotor, 4 * unit, 4)
+        v_re, v_im = load_many(bank.voltage, 2 * p.bus, 2)
+        drop_d, drop_q = e_d - v_re * sin + v_im * cos, e_q - v_re * cos - v_im * sin
+        i_d, i_q = p.g * drop_d - p.b * drop_q, p.g * drop_q + p.b * drop_d
         slip, torque = load(states, units + unit), load(bank.drives, units + unit)
-        store(bank.slope, unit, rad_per_s * slip)
-        store(bank.slope, units + unit, (torque - e_d * i_d - e_q * i_q - p.D * slip) * p.per_M)
-        _any_machine(p, (states, bank.slope, i_d, i_q, load(bank.drives, unit)))
+        _integrate(sums, unit, (system.rad_per_s * slip,))
+        _integrate(sums, units + unit, ((torque - e_d * i_d - e_q * i_q - p.D * slip) * p.per_M,))
+        _any_machine(p, (states, sums, i_d, i_q, load(bank.drives, unit)))
 
 
 @routine
-def advance(machines: np.ndarray, controls: np.ndarray, rad_per_s: float, bank: Bank) -> None:
+def advance(system: System, bank: Bank) -> None:
     """The classical fourth-order Runge-Kutta step. Each lane takes its own length of step."""
-    step = load(bank.step_s, 0)
     for stage in range(4):
-        _find_slopes(machines, controls, rad_per_s, bank.probe if stage else bank.states, bank)
-        reach = step * (1.0 if stage == 2 else 0.5)
-        for row in range(len(bank.states)):
-            state, slope = load(bank.states, row), load(bank.slope, row)
-            if stage == 3:
-                store(bank.states, row, state + step * (1 / 6) * (load(bank.total, row) + slope))
-            else:
-                store(bank.total, row, load(bank.total, row) + 2 * slope if stage else slope)
-                store(bank.probe, row, state + reach * slope)
+        _run_stage(system, bank.probe if stage else bank.states, bank, stage)

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from pmutwin_simulator.contingency import Contingency
-from pmutwin_simulator.fast.dynamics import new_bank
+from pmutwin_simulator.fast.dynamics import System, new_bank
 from pmutwin_simulator.fast.kernel import Plan, Points, Queue, Results, new_slots, run_queue
 from pmutwin_simulator.fast.layout import Layout
+from pmutwin_simulator.fast.sparse import entries
 from pmutwin_simulator.network import switching
 from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow
 from pmutwin_simulator.trials import Rule, Sampling, Traces, Trials
 
 
 class FastEngine:
-    """Loads are constant impedances, so the network is one matrix from source voltages to bus voltages.
+    """Loads are constant impedances, so the network is linear between its switchings.
 
     An engine holds no results, and threads may share it.
     """
@@ -23,14 +24,17 @@ class FastEngine:
     def __init__(self, flow: PowerFlow, contingencies: Sequence[Contingency], layout: Layout | None = None) -> None:
         self._flow = flow
         self.layout = layout or Layout(flow.grid)
+        pattern, (rows, columns) = self.layout.pattern, np.nonzero(flow.admittance)
+        self._admittance = np.zeros(len(pattern.place) + 2 * len(pattern.later) + 1, complex)
+        self._admittance[entries(pattern, pattern.place[rows], pattern.place[columns])] = flow.admittance[rows, columns]
         changes = [switching(flow.grid, contingency) for contingency in contingencies]
         widest = max(len(change.touched) for change in changes)
-        self._touched = np.zeros((len(changes), widest), int)
-        self._change = np.zeros((len(changes), 2, widest, widest), complex)
+        touched, amounts = np.zeros((len(changes), widest), int), np.zeros((len(changes), 2, widest, widest), complex)
         for k, change in enumerate(changes):
             count = len(change.touched)
-            self._touched[k, :count] = change.touched
-            self._change[k, :, :count, :count] = change.change
+            touched[k, :count], amounts[k, :, :count, :count] = pattern.place[change.touched], change.change
+        self._changed = entries(pattern, touched[:, :, None], touched[:, None]).reshape(len(changes), -1)
+        self._change = amounts.reshape(len(changes), 2, -1)
 
     def spread_deg(self, trials: Trials, rule: Rule) -> np.ndarray:
         nothing = Sampling(1.0, np.zeros(len(trials)), np.zeros(len(trials), int))
@@ -50,13 +54,12 @@ class FastEngine:
             voltage = np.array([point.voltage_pu for point in fresh])
             power = np.array([point.power_pu for point in fresh])
             bus_rad = np.array([point.angle_rad[at] for point in fresh])
-            source = layout.rating_pu / layout.source_impedance
-            shunt = (~flow.live).astype(complex)
-            np.add.at(shunt, at, source)
-            for point, *rest in zip(fresh, *layout.at_rest(voltage[:, at], power, bus_rad), strict=True):
-                load = point.schedule.demand_pu.conj() / np.where(flow.live, abs(point.voltage_pu) ** 2, 1)
-                impedance = np.linalg.inv(flow.admittance + np.diag(shunt + load))
-                point.prepared[self.layout] = (*rest, impedance, impedance[:, at] * source)
+            demand = np.array([point.schedule.demand_pu for point in fresh])
+            shunt = demand.conj() / np.where(flow.live, abs(voltage) ** 2, 1) + ~flow.live
+            np.add.at(shunt.T, at, layout.source_admittance[:, None])
+            prepared = *layout.at_rest(voltage[:, at], power, bus_rad), shunt[:, np.argsort(layout.pattern.place)]
+            for point, *arrays in zip(fresh, *prepared, strict=True):
+                point.prepared[self.layout] = tuple(arrays)
         return Points(*map(np.array, zip(*(point.prepared[self.layout] for point in points), strict=True)))
 
     def _run(self, trials: Trials, sampling: Sampling, horizon_s: float, limit_deg: float) -> Traces:
@@ -72,26 +75,22 @@ class FastEngine:
         if len(trials):
             used, point = np.unique(trials.point, return_inverse=True)
             points = self._prepare([trials.points[k] for k in used])
-            touched, change = self._touched[trials.contingency], self._change[trials.contingency]
-            seen = points.impedance[point[:, None, None], touched[:, :, None], touched[:, None, :]]
-            correction = np.linalg.solve(np.eye(touched.shape[1]) + change @ seen[:, None], change)
             duration_s, first_s = np.array(trials.duration_s, float), np.array(sampling.first_s, float)
-            queue = Queue(point, duration_s, touched, correction, first_s, np.array(sampling.frames, int))
+            queue = Queue(point, duration_s, np.array(trials.contingency, int), first_s, np.array(sampling.frames, int))
             plan = Plan(
-                layout.machines,
-                layout.controls,
-                self._flow.unit_buses,
-                1 / layout.source_impedance,
-                2 * math.pi * grid.frequency_hz,
+                System(layout.machines, layout.controls, layout.pattern, 2 * math.pi * grid.frequency_hz),
+                self._admittance,
+                self._changed,
+                self._change,
                 layout.step_s,
                 1 / sampling.rate_hz,
                 float(horizon_s),
                 math.radians(limit_deg),
                 not frames,
             )
-            slots = new_slots(buses, layout.units, touched.shape[1])
+            slots = new_slots(layout.units, len(self._admittance))
             run_queue(plan, points, queue, new_bank(layout), slots, results)
         spread_deg = np.degrees(results.spread_rad)
         onset, faulted, cleared = results.switching.swapaxes(0, 1)
-        jumps = np.stack([onset - trials.prefault_pu[:, :buses], cleared - faulted], axis=1)
+        jumps = np.stack([onset - trials.prefault_pu if frames else onset, cleared - faulted], axis=1)
         return Traces(results.voltage, jumps, results.rotor_rad, np.where(np.isfinite(spread_deg), spread_deg, np.nan))

@@ -8,8 +8,9 @@ import numpy as np
 from numba import njit
 from pmutwin_core.progress import announce_compiling
 
-from pmutwin_simulator.fast.dynamics import Bank, advance, find_sources, routine
-from pmutwin_simulator.lanes import LANES, load, maximum, minimum, store, table
+from pmutwin_simulator.fast.dynamics import Bank, System, advance, solve_network
+from pmutwin_simulator.fast.sparse import factorise
+from pmutwin_simulator.lanes import LANES, load, maximum, minimum, routine, store, table
 
 _SOON_S = 1e-9
 _LAP_S = 0.75
@@ -24,8 +25,7 @@ class Points(NamedTuple):
 
     states: np.ndarray
     drives: np.ndarray
-    impedance: np.ndarray  # (buses, buses), with loads and machines connected
-    transfer: np.ndarray  # (buses, units): bus voltages from source voltages
+    shunt: np.ndarray  # the loads and machines, by bus in the pattern's order
 
 
 class Queue(NamedTuple):
@@ -33,18 +33,16 @@ class Queue(NamedTuple):
 
     point: np.ndarray
     duration_s: np.ndarray
-    touched: np.ndarray  # the buses at which the contingency changes the network
-    correction: np.ndarray  # (2, touched, touched): Woodbury's middle factor, during and after the fault
+    contingency: np.ndarray
     first_frame_s: np.ndarray
     frames: np.ndarray
 
 
 class Plan(NamedTuple):
-    machines: np.ndarray
-    controls: np.ndarray
-    unit_buses: np.ndarray
-    source_admittance: np.ndarray
-    rad_per_s: float
+    system: System
+    admittance: np.ndarray  # the branches and shunts, flat as the pattern has them
+    changed: np.ndarray  # (contingencies, entries): the entries of that array which each one changes
+    change: np.ndarray  # (contingencies, 2, entries): by how much, during the fault and after it
     step_s: float
     frame_s: float
     horizon_s: float
@@ -65,25 +63,23 @@ class Slots(NamedTuple):
     trial: np.ndarray
     time_s: np.ndarray
     cleared: np.ndarray
+    switched: np.ndarray  # its network has changed since voltages were last worked out
     frame: np.ndarray
     watch: np.ndarray
-    transfer: np.ndarray  # (units, 2, buses), for the network as it stands
-    voltage: np.ndarray  # scratch
-    diverted: np.ndarray  # scratch
+    matrix: np.ndarray  # scratch
     resting: np.ndarray  # a table of the rotor angles before the fault
     spreads: np.ndarray  # a table of the widest differences in rotor angle, in slip, and in angle moved
 
 
-def new_slots(buses: int, units: int, touched: int) -> Slots:
+def new_slots(units: int, entries: int) -> Slots:
     return Slots(
         np.full(LANES, -1),
         np.zeros(LANES),
         np.zeros(LANES, bool),
+        np.zeros(LANES, bool),
         np.zeros(LANES, int),
         np.zeros(LANES, _WATCH),
-        np.zeros((LANES, units, 2, buses), np.float32),
-        np.zeros((2, buses), np.float32),
-        np.zeros((touched + 1, units), complex),
+        np.zeros(entries, complex),
         table(units),
         table(3),
     )
@@ -91,35 +87,17 @@ def new_slots(buses: int, units: int, touched: int) -> Slots:
 
 @routine
 def _switch(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, lane: int) -> None:
-    """Gives a lane its faulted or cleared network, as a low-rank change to its operating point's."""
-    trial = slots.trial[lane]
-    point, touched, stage = queue.point[trial], queue.touched[trial], int(slots.cleared[lane])
-    impedance, transfer, units = points.impedance[point], points.transfer[point], len(plan.machines)
-    for k in range(len(touched)):
-        for source in range(units):
-            current = 0j
-            for j in range(len(touched)):
-                current += queue.correction[trial, stage, k, j] * transfer[touched[j], source]
-            slots.diverted[k, source] = current
-    # The units' own buses give their currents. The other buses matter only while frames are taken.
-    for row in range(units + slots.transfer.shape[3]):
-        bus = plan.unit_buses[row] if row < units else row - units
-        gains = slots.diverted[-1]
-        for source in range(units):
-            gains[source] = transfer[bus, source]
-        for k in range(len(touched)):
-            coupling, diverted = impedance[bus, touched[k]], slots.diverted[k]
-            for source in range(units):
-                gains[source] -= coupling * diverted[source]
-        for source in range(units):
-            gain = gains[source]
-            if row < units:
-                admittance = ((row == source) - gain) * plan.source_admittance[row]
-                bank.admittance[2 * (row * units + source), lane] = admittance.real
-                bank.admittance[2 * (row * units + source) + 1, lane] = admittance.imag
-            else:
-                slots.transfer[lane, source, 0, bus] = gain.real
-                slots.transfer[lane, source, 1, bus] = gain.imag
+    """Gives a lane its faulted or cleared network."""
+    trial, matrix = slots.trial[lane], slots.matrix
+    shunt, contingency = points.shunt[queue.point[trial]], queue.contingency[trial]
+    for entry in range(len(matrix)):
+        matrix[entry] = plan.admittance[entry]
+    for bus in range(len(shunt)):
+        matrix[bus] += shunt[bus]
+    for k, entry in enumerate(plan.changed[contingency]):
+        matrix[entry] += plan.change[contingency, int(slots.cleared[lane]), k]
+    factorise(plan.system.pattern, matrix, bank.factors, lane)
+    slots.switched[lane] = True
 
 
 @routine
@@ -134,25 +112,16 @@ def _begin(points: Points, point: int, bank: Bank, slots: Slots, lane: int) -> N
 
 
 @routine
-def _read_voltages(bank: Bank, slots: Slots, lane: int, voltage: np.ndarray) -> None:
-    """Real and imaginary parts stay apart until the end, so that the inner loops vectorise across buses."""
-    real, imaginary = slots.voltage[0], slots.voltage[1]
+def _read_voltages(plan: Plan, bank: Bank, lane: int, voltage: np.ndarray) -> None:
     for bus in range(len(voltage)):
-        real[bus] = imaginary[bus] = 0
-    for unit in range(slots.transfer.shape[1] if len(voltage) else 0):
-        g, b = slots.transfer[lane, unit, 0], slots.transfer[lane, unit, 1]
-        e_re, e_im = bank.source[2 * unit, lane], bank.source[2 * unit + 1, lane]
-        for bus in range(len(voltage)):
-            real[bus] += g[bus] * e_re - b[bus] * e_im
-            imaginary[bus] += g[bus] * e_im + b[bus] * e_re
-    for bus in range(len(voltage)):
-        voltage[bus] = complex(real[bus], imaginary[bus])
+        row = 2 * plan.system.pattern.place[bus]
+        voltage[bus] = complex(bank.voltage[row, lane], bank.voltage[row + 1, lane])
 
 
 @routine
-def _take_frame(bank: Bank, slots: Slots, lane: int, results: Results) -> None:
+def _take_frame(plan: Plan, bank: Bank, slots: Slots, lane: int, results: Results) -> None:
     trial, frame = slots.trial[lane], slots.frame[lane]
-    _read_voltages(bank, slots, lane, results.voltage[trial, frame])
+    _read_voltages(plan, bank, lane, results.voltage[trial, frame])
     for unit in range(results.rotor_rad.shape[2]):
         results.rotor_rad[trial, frame, unit] = bank.states[unit, lane]
     slots.frame[lane] += 1
@@ -177,7 +146,7 @@ def _has_calmed(plan: Plan, slots: Slots, lane: int) -> bool:
     The last test keeps running a grid that a trip has left without an equilibrium, and that drifts apart slowly.
     """
     watch = slots.watch[lane]
-    watch.swing = max(watch.swing, slots.spreads[1, lane] * plan.rad_per_s)
+    watch.swing = max(watch.swing, slots.spreads[1, lane] * plan.system.rad_per_s)
     watch.strayed = max(watch.strayed, slots.spreads[2, lane])
     if slots.time_s[lane] < watch.lap_ends_s:
         return False
@@ -194,9 +163,9 @@ def _build(source_digest: str) -> Any:
         taken, busy = 0, True
         while busy:
             busy = False
-            _measure_spread(len(plan.machines), bank, slots)
+            _measure_spread(len(plan.system.machines), bank, slots)
             if results.voltage.size:
-                find_sources(plan.machines, bank.states, bank)
+                solve_network(plan.system.machines, plan.system.pattern, bank.states, bank, 0)
             for lane in range(LANES):
                 trial, now = slots.trial[lane], slots.time_s[lane] + _SOON_S
                 bank.step_s[0, lane] = 0.0
@@ -212,18 +181,20 @@ def _build(source_digest: str) -> Any:
                 if now <= end_s + 2 * _SOON_S and not spread <= results.spread_rad[trial]:
                     results.spread_rad[trial] = spread
                 watch = slots.watch[lane]
-                if slots.time_s[lane] == 0:
-                    _read_voltages(bank, slots, lane, results.switching[trial, 0])
+                if slots.switched[lane]:
+                    _read_voltages(plan, bank, lane, results.switching[trial, 2 * slots.cleared[lane]])
+                    slots.switched[lane] = False
                 if not slots.cleared[lane] and now >= cleared_s:
-                    _read_voltages(bank, slots, lane, results.switching[trial, 1])
+                    _read_voltages(plan, bank, lane, results.switching[trial, 1])
                     slots.cleared[lane], watch.lap_ends_s = True, now + _LAP_S
                     watch.swing = watch.last_swing = 0.0
                     _switch(plan, points, queue, bank, slots, lane)
-                    _read_voltages(bank, slots, lane, results.switching[trial, 2])
+                    if results.voltage.size:
+                        continue  # it sits this step out, until its new voltages are known
                 if slots.frame[lane] < queue.frames[trial]:
                     next_s = queue.first_frame_s[trial] + slots.frame[lane] * plan.frame_s
                     if now >= next_s:
-                        _take_frame(bank, slots, lane, results)
+                        _take_frame(plan, bank, slots, lane, results)
                         next_s += plan.frame_s
                 if plan.stop_when_calm and slots.cleared[lane] and _has_calmed(plan, slots, lane):
                     end_s = now
@@ -237,7 +208,7 @@ def _build(source_digest: str) -> Any:
                 step_s = min(plan.step_s, next_s - slots.time_s[lane])
                 bank.step_s[0, lane] = step_s
                 slots.time_s[lane] += step_s
-            advance(plan.machines, plan.controls, plan.rad_per_s, bank)
+            advance(plan.system, bank)
 
     return run
 

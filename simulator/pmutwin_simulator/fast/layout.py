@@ -8,6 +8,7 @@ from pmutwin_core.errors import PmutwinError
 
 from pmutwin_simulator.devices import CONTROLS, MACHINES, MODELS
 from pmutwin_simulator.devices.model import Control, Machine
+from pmutwin_simulator.fast.sparse import find_pattern
 from pmutwin_simulator.grid import BASE_MVA, Device, Grid
 
 # Runge-Kutta's fourth-order method is stable up to 2.78 time constants a step.
@@ -32,11 +33,11 @@ def constants(device: Device) -> dict[str, float]:
 
 def _record_type() -> np.dtype:
     """One record for every model, so that a single compiled kernel serves every grid."""
-    names = {"headroom", "per_M"}
+    names = {"headroom", "per_M", "rating", "g", "b"}
     for model in MODELS.values():
         # Any valid values will do: only the names of the derived constants are wanted.
         names |= set(constants(Device(model.name, dict.fromkeys(model.parameters, 1.0) | {"xl": 0.5})))
-    places = [(name, np.int32) for name in ("kind", "unit", "row", "output")]
+    places = [(name, np.int32) for name in ("kind", "unit", "row", "output", "bus")]
     return np.dtype(places + [(name, np.float32) for name in sorted(names)], align=True)
 
 
@@ -64,13 +65,22 @@ class Layout:
         self.units = len(grid.units)
         self.state_rows = 2 * self.units
         self._placed: list[_Placed] = []
+        self.pattern = find_pattern(grid)
+        places = self.pattern.place[grid.bus_positions(unit.bus for unit in grid.units)]
         for k, unit in enumerate(grid.units):
             for device in unit.devices:
                 model = MODELS[device.model]
                 p = SimpleNamespace(**constants(device), headroom=grid.governor_headroom)
                 p.kind, p.unit, p.row = _KIND[model.rates], k, self.state_rows
                 if isinstance(model, Machine):
-                    p.per_M = 1 / p.M
+                    source = 1 / complex(p.ra, p.x_source)
+                    p.per_M, p.rating, p.g, p.b, p.bus = (
+                        1 / p.M,
+                        unit.mva / BASE_MVA,
+                        source.real,
+                        source.imag,
+                        places[k],
+                    )
                 else:
                     p.output = k if model.drives == "field" else self.units + k
                 self._placed.append(_Placed(model, p))
@@ -80,7 +90,7 @@ class Layout:
         self.controls = _records([placed.p for placed in self._placed if isinstance(placed.model, Control)])
         self.drive_rows = 2 * self.units + SETTING_ROWS * len(self.controls)
         self.rating_pu = np.array([unit.mva for unit in grid.units]) / BASE_MVA
-        self.source_impedance = np.array([complex(p.ra, p.x_source) for p in machines])
+        self.source_admittance = self.rating_pu * [complex(p.g, p.b) for p in machines]
         fastest_s = min(placed.p.fastest_s for placed in self._placed)
         self.step_s = min(_LONGEST_STEP_S, _TIME_CONSTANTS_PER_STEP * fastest_s)
 
