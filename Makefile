@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 # With TORCH=cpu, PyTorch comes without its GPU libraries, which on Linux are several GB.
 TORCH ?=
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
 .PHONY: demo test lint bench dashboards
 
