@@ -174,7 +174,7 @@ def test_the_quiet_grid_is_ranked_once_a_second(model, stable):
         for name, cct_s in zip(rankings[0].contingencies, rankings[0].cct_s, strict=True)
         if true[name] < 0.5
     ]
-    assert len(rankings) == 3
+    assert list(np.diff([each.time_ns for each in rankings])) == [10**9] * 3
     assert np.mean(errors) < 0.008
 
 

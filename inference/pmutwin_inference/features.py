@@ -11,9 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pmutwin_inference.edges import compiled
 from pmutwin_inference.summary import INSTANTS, Summaries
 
 _ANGLE_WEIGHT = 2.0
+_WEIGHTS = np.array([[1], [_ANGLE_WEIGHT]], np.float32)
 _UNSEEN = 1e4  # the variance given to the angles' common reference, which carries no information
 _FLOOR_PU = {"before": 2e-3, "level": 4e-3, "motion": 1e-3, "depth": 2e-2}
 _MOST_DISORDER = 0.35
@@ -49,11 +51,86 @@ class Columns:
 
 def _groups(summaries: Summaries) -> dict[str, np.ndarray]:
     """(events, rows, channels) for each group of channels that is whitened together."""
-    weights = np.array([[1], [_ANGLE_WEIGHT]], np.float32)
-    after = (summaries.after * weights).reshape(len(summaries), INSTANTS, -1)
-    level = after.mean(axis=1, keepdims=True)
-    before = (summaries.before * weights).reshape(len(summaries), 1, -1)
+    after = (summaries.after * _WEIGHTS).reshape(len(summaries), INSTANTS, -1)
+    level = after.sum(axis=1, keepdims=True) / INSTANTS
+    before = (summaries.before * _WEIGHTS).reshape(len(summaries), 1, -1)
     return {"before": before, "level": level, "motion": after - level, "depth": summaries.depth[:, None]}
+
+
+@compiled
+def _read_scalars(scalars: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features of the quiet grid and of the event, and the (groups, events) variance that noise adds."""
+    quiet = np.empty((len(scalars), QUIET_SCALARS), np.float32)
+    event, shares = np.empty((len(scalars), EVENT_SCALARS), np.float32), np.empty((4, len(scalars)))
+    for k in range(len(scalars)):
+        duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear = scalars[k]
+        noise = max(vm_noise, _ANGLE_WEIGHT * va_noise) ** 2
+        shares[:, k] = noise / quiet_frames, noise / frames, 2 * noise / frames, noise / 4
+        quiet[k] = np.log10(vm_noise + 1e-3) + 2, np.log10(va_noise + 1e-3) + 2, 10.0 * lost
+        length = (duration - 0.25) * 10, np.log(duration + 0.05) * 2 + 2.5
+        event[k] = *length, 100.0 * period - 1, frames / 4.0 - 2, min(max(5.0 * smear, -3.0), 3.0)
+    return quiet, event, shares
+
+
+@compiled
+def _add_times(target: np.ndarray, factor: float, values: np.ndarray) -> None:
+    for k in range(len(target)):
+        target[k] += factor * values[k]
+
+
+@compiled
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@compiled
+def _whiten(
+    values: np.ndarray, mean: np.ndarray, axes: np.ndarray, variance: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Lost channels take the values that are likeliest given the others: the directions that they span are removed."""
+    events, rows, channels = values.shape
+    white, free = np.zeros((events, rows, channels), np.float32), np.empty((channels, channels))
+    for event in range(events):
+        scale, lost = 1 / np.sqrt(variance + noise[event]), 0
+        for channel in range(channels):
+            if np.isnan(values[event, 0, channel]):
+                direction = free[lost]
+                for axis in range(channels):
+                    direction[axis] = axes[channel, axis] * scale[axis]
+                for earlier in free[:lost]:
+                    _add_times(direction, -_dot(direction, earlier) / _dot(earlier, earlier), earlier)
+                lost += 1
+            else:
+                for row in range(rows):
+                    _add_times(white[event, row], values[event, row, channel] - mean[channel], axes[channel])
+        for turned in white[event]:
+            for axis in range(channels):
+                turned[axis] *= scale[axis]
+            for direction in free[:lost]:
+                _add_times(turned, -_dot(turned, direction) / _dot(direction, direction), direction)
+            for axis in range(channels):
+                turned[axis] = 2 * np.arcsinh(turned[axis] * np.float32(0.5))
+    return white.reshape(events, -1)
+
+
+@compiled
+def _compare(phasors: np.ndarray, usual: np.ndarray, implied: np.ndarray) -> tuple[int, float, float, float]:
+    """The channels known, the magnitudes' mean error, how much narrower the angles are than usual, and their disorder.
+
+    Disorder is how far the typical angle lies from what the other channels imply, as a share of the angles' spread.
+    An outage disturbs the few buses near it. Another grid, or mixed-up columns, disturb them all.
+    """
+    buses, known = phasors.shape[1], np.flatnonzero(np.isfinite(phasors[0]))
+    va, usual_va, misses = _ANGLE_WEIGHT * phasors[1][known], usual[buses:][known], np.zeros(buses)
+    shift, vm_off_pu = va.mean() - usual_va.mean(), 0.0
+    for k, bus in enumerate(known):
+        vm_off_pu += abs(phasors[0, bus] - usual[bus]) / len(known)
+        _add_times(misses, np.float64(phasors[0, bus] - usual[bus]), implied[bus])
+        _add_times(misses, va[k] - usual_va[k] - shift, implied[buses + bus])
+    return len(known), vm_off_pu, usual_va.std() / va.std(), np.sort(np.abs(misses[known]))[len(known) // 2] / va.std()
 
 
 class Scaler:
@@ -64,7 +141,8 @@ class Scaler:
         self.columns = Columns(len(arrays["depth.mean"]))
         axes = arrays["before.axes"].astype(float)
         precision = axes / (arrays["before.variance"] + 0.02**2) @ axes.T
-        self._implied = (precision / precision.diagonal()[:, None])[self.columns.buses :]
+        self._implied = np.ascontiguousarray((precision / precision.diagonal())[:, self.columns.buses :])
+        self._fitted = {name: [arrays[f"{name}.{key}"] for key in ("mean", "axes", "variance")] for name in _FLOOR_PU}
 
     @staticmethod
     def fit(summaries: Summaries) -> Scaler:
@@ -90,69 +168,22 @@ class Scaler:
             arrays |= {f"{name}.{key}": np.ascontiguousarray(value, np.float32) for key, value in fitted.items()}
         return Scaler(arrays)
 
-    def _whiten(self, name: str, values: np.ndarray, noise_variance: np.ndarray) -> np.ndarray:
-        mean, axes, variance = (self.arrays[f"{name}.{key}"] for key in ("mean", "axes", "variance"))
-        lost = np.isnan(values[:, 0])
-        scale = 1 / np.sqrt(variance + noise_variance[:, None])
-        centred = np.where(lost[:, None], 0, values - mean)
-        white = (centred.reshape(-1, len(mean)) @ axes).reshape(values.shape) * scale[:, None]
-        for k in np.flatnonzero(lost.any(axis=1)):
-            # Lost channels take the values that are likeliest given the others.
-            free = (axes[lost[k]] * scale[k]).astype(float)
-            white[k] -= white[k] @ free.T @ np.linalg.solve(free @ free.T, free)
-        return np.arcsinh(white.reshape(len(values), -1) / 2) * 2
-
     def transform(self, summaries: Summaries) -> np.ndarray:
         """(events, Columns.total) float32."""
-        duration, period, vm_noise, va_noise, quiet_frames, frames, lost, smear = summaries.scalars.T
-        noise = np.maximum(vm_noise, _ANGLE_WEIGHT * va_noise) ** 2
-        shares = {
-            "before": noise / quiet_frames,
-            "level": noise / frames,
-            "motion": 2 * noise / frames,
-            "depth": noise / 4,
-        }
-        white = {name: self._whiten(name, values, shares[name]) for name, values in _groups(summaries).items()}
-        quiet = [np.log10(vm_noise + 1e-3) + 2, np.log10(va_noise + 1e-3) + 2, 10 * lost]
-        event = [
-            (duration - 0.25) * 10,
-            np.log(duration + 0.05) * 2 + 2.5,
-            100 * period - 1,
-            frames / 4 - 2,
-            np.clip(5 * smear, -3, 3),
-        ]
-        parts = (
-            white["before"],
-            np.transpose(quiet),
-            white["level"],
-            np.transpose(event),
-            white["motion"],
-            white["depth"],
+        quiet, event, noise = _read_scalars(summaries.scalars)
+        before, level, motion, depth = (
+            _whiten(values, *self._fitted[name], noise[k])
+            for k, (name, values) in enumerate(_groups(summaries).items())
         )
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        return np.concatenate([before, quiet, level, event, motion, depth], axis=1)
 
     def strangeness(self, phasors: np.ndarray) -> str | None:
         """Why this (2, buses) operating point cannot be this grid's, if so. A changed topology passes."""
-        usual_vm, usual_va = self.arrays["before.mean"].reshape(2, -1) / [[1], [_ANGLE_WEIGHT]]
-        known = np.isfinite(phasors[0])
-        vm, va = phasors[:, known]
-        va, usual_va = va - va.mean(), usual_va[known] - usual_va[known].mean()
-        if abs(vm - usual_vm[known]).mean() > 0.12:
+        known, vm_off_pu, narrowing, disorder = _compare(phasors, self.arrays["before.mean"], self._implied)
+        if vm_off_pu > 0.12:
             return "the magnitudes before the fault are not this grid's in per unit"
-        spread, usual = np.sqrt(va @ va), np.sqrt(usual_va @ usual_va)
-        if len(va) >= 5 and spread < usual / 8:
+        if known >= 5 and narrowing > 8:
             return "the angles before the fault are too close together for this grid: check their unit"
-        if len(va) >= 20 and self._disorder(phasors) > _MOST_DISORDER:
+        if known >= 20 and disorder > _MOST_DISORDER:
             return "the angles before the fault are not this grid's: check their unit, and which column is which bus"
         return None
-
-    def _disorder(self, phasors: np.ndarray) -> float:
-        """How far the typical angle lies from what the other channels imply, as a share of the angles' spread.
-
-        An outage disturbs the few buses near it. Another grid, or mixed-up columns, disturb them all.
-        """
-        values = (phasors * [[1], [_ANGLE_WEIGHT]]).ravel()
-        off, angles = values - self.arrays["before.mean"], slice(self.columns.buses, None)
-        off[angles] -= np.nanmean(off[angles])
-        misses = abs(self._implied @ np.nan_to_num(off))[np.isfinite(off[angles])]
-        return float(np.sort(misses)[len(misses) // 2] / np.nanstd(values[angles]))

@@ -7,7 +7,7 @@ from pmutwin_core.messages import Revision, Verdict
 from pmutwin_inference.detector import Disturbance
 from pmutwin_inference.model import Model
 from pmutwin_inference.revisions import revise
-from pmutwin_inference.swings import HORIZON_STRIDES, STRIDE_NS, swing_features
+from pmutwin_inference.swings import HORIZON_STRIDES, STRIDE_NS, Swings
 
 # The logits at which the swings decide. To contradict a confident verdict they must leave no doubt.
 _STABLE, _UNSTABLE, _SURELY_UNSTABLE = -6.5, 4.0, 8.0
@@ -15,25 +15,16 @@ _STABLE, _UNSTABLE, _SURELY_UNSTABLE = -6.5, 4.0, 8.0
 
 class FollowUp:
     def __init__(self, model: Model, verdict: Verdict, before: np.ndarray, disturbance: Disturbance) -> None:
-        self._model, self._verdict, self._before, self._noise_pu = model, verdict, before, disturbance.rest.vm_noise
-        self._frames, self._strides = [disturbance.after], 0
-        self._start_ns = int(disturbance.after.time_ns[0])
+        self._model, self._verdict, self._start_ns = model, verdict, int(disturbance.after.time_ns[0])
+        self._swings, self._unread = Swings(self._start_ns, before, disturbance.rest.vm_noise), [disturbance.after]
 
     def feed(self, frames: FrameBlock) -> Revision | None:
-        if self._strides >= HORIZON_STRIDES:
+        frames, self._unread = FrameBlock.join([*self._unread, frames]) if self._unread else frames, []
+        if not (completed := self._swings.feed(frames)):
             return None
-        self._frames.append(
-            frames[: np.searchsorted(frames.time_ns, self._start_ns + (HORIZON_STRIDES + 6) * STRIDE_NS)]
-        )
-        if frames.time_ns[-1] - self._start_ns < (self._strides + 0.99) * STRIDE_NS:
-            return None
-        self._frames = [FrameBlock.join(self._frames)]
-        features, time_ns = swing_features(self._frames[0], self._before, self._noise_pu)
-        if not len(features):
-            return None
+        features, time_ns = completed
         logits, first = self._model.run("swing", features)[:, 0], self._verdict.first_verdict
         last = time_ns - self._start_ns >= (HORIZON_STRIDES - 0.5) * STRIDE_NS
-        self._strides = HORIZON_STRIDES if last.any() else len(features)
         stable = (logits < _STABLE) & (last | (first != "unstable"))
         unstable = logits > (_SURELY_UNSTABLE if first == "stable" else _UNSTABLE)
         for k in np.flatnonzero(stable | unstable | (last & (first == "uncertain") & np.isfinite(logits))):

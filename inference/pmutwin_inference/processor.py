@@ -50,7 +50,7 @@ class Processor:
         self.outcomes: deque[Revision] = deque(maxlen=_KEPT)
         self.quiet: Summaries | None = None  # the operating point behind the latest ranking
         self.timeline = Timeline()
-        self._rank, self._ranked_s = rank, 0
+        self._rank, self._rank_at_ns = rank, 0
         self._detector = Detector(self._grid_hz)
         self._buses: tuple[int, ...] = ()
         self._origin_ns: int | None = None
@@ -70,14 +70,13 @@ class Processor:
             self._buses = run.buses
             if self._origin_ns is None:
                 self._origin_ns = int(run.time_ns[0])
-            empty = np.isnan(run.vm_pu).all(axis=1)
-            if empty.all():
-                continue
-            events += self._scan(run[~empty] if empty.any() else run)
+            if np.isnan(run.vm_pu[:, 0].sum()):  # the cheap test first
+                run = run[~np.isnan(run.vm_pu).all(axis=1)]
+            events += self._scan(run) if len(run) else []
         return events
 
     def finish(self, why: str = "the recording ends") -> list[Verdict]:
-        self._following, self._swinging_until_ns = None, 0
+        self._following, self._swinging_until_ns, self._rank_at_ns = None, 0, 0
         return [self._judge(disturbance).verdict for disturbance in self._detector.finish(why)]
 
     def _select(self, block: FrameBlock) -> FrameBlock:
@@ -152,23 +151,26 @@ class Processor:
         return [] if outcome.verdict == outcome.first_verdict else [outcome]
 
     def _ranking(self, run: FrameBlock) -> list[Ranking]:
-        second, model = int(run.time_ns[-1]) // NS, self.model
-        if not self._rank or second == self._ranked_s or not model or run.buses != model.card.buses:
+        now_ns, model = int(run.time_ns[-1]), self.model
+        if not self._rank or now_ns < self._rank_at_ns or not model or run.buses != model.card.buses:
             return []
         quiet = self._detector.at_rest()
+        self._rank_at_ns = now_ns + (NS if quiet else NS // 3)
         if quiet is None:
             return []
-        self._ranked_s, summary = second, summarise_quiet(quiet)
-        self.quiet = summary
+        self.quiet = summary = summarise_quiet(quiet)
         if _unfit(model, quiet, summary):
             return []
         cct_s = model.screen(summary)[0]
         order = np.argsort(cct_s, kind="stable")
-        names, rounded = [model.card.contingencies[k] for k in order], cct_s[order].astype(float).round(4).tolist()
+        names, rounded = (
+            [model.card.contingencies[k] for k in order.tolist()],
+            cct_s[order].astype(float).round(4).tolist(),
+        )
         return [
             Ranking(
                 source=self.source,
-                time_ns=int(run.time_ns[-1]),
+                time_ns=now_ns,
                 model=model.card.name,
                 contingencies=names,
                 cct_s=rounded,

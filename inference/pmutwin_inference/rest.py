@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from pmutwin_core.frames import NS, FrameBlock
+from pmutwin_core.frames import NS, FrameBlock, wrap
 
 from pmutwin_inference.edges import compiled, noise_sigma, swing_pu
 
 DEAD_PU = 0.2
 _LEAST_QUIET_S = 0.15
 _MOST_SWING_PU, _MOST_SWING_RAD = 0.02, 0.012
+wrapped = compiled(wrap)
 
 
 @compiled
@@ -21,7 +22,6 @@ def relative_angles(vm: np.ndarray, va: np.ndarray, since: np.ndarray) -> np.nda
     That removes a common rotation, wrapping and off-nominal frequency alike. NaN in `since` drops a bus.
     """
     out = np.empty(va.shape, np.float32)
-    turn = 2 * np.pi
     for k in range(len(va)):
         # Weighted by magnitude, since a bus with almost no voltage has noise for an angle.
         real = imaginary = 0.0
@@ -32,7 +32,7 @@ def relative_angles(vm: np.ndarray, va: np.ndarray, since: np.ndarray) -> np.nda
         reference = np.arctan2(imaginary, real)
         for bus in range(va.shape[1]):
             moved = va[k, bus] - since[bus] - reference
-            out[k, bus] = 0.0 if vm[k, bus] < 0.02 and moved == moved else moved - turn * np.rint(moved / turn)
+            out[k, bus] = 0.0 if vm[k, bus] < 0.02 and moved == moved else wrapped(moved)
     return out
 
 

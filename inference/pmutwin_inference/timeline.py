@@ -10,18 +10,18 @@ _DROP, _KEEP, _RESTART = 0, 1, 2
 
 
 @compiled
-def _judge(time_ns: np.ndarray, last_ns: float) -> tuple[np.ndarray, int]:
-    """What to do with each frame, and the row of one that waits for the next frame to confirm it, or -1."""
-    fates, held, last = np.zeros(len(time_ns), np.int8), -1, last_ns
+def _judge(time_ns: np.ndarray, last_ns: float) -> tuple[np.ndarray, int, int]:
+    """Each frame's fate; the row of one that waits for the next to confirm it, or -1; how many just follow on."""
+    fates, held, last, kept = np.zeros(len(time_ns), np.int8), -1, last_ns, 0
     for row in range(len(time_ns)):
         now = float(time_ns[row])
         if 0 < now - last <= LONGEST_GAP_NS:
-            fates[row], last, held = _KEEP, now, -1
+            fates[row], last, held, kept = _KEEP, now, -1, kept + 1
         elif held >= 0 and 0 < now - float(time_ns[held]) <= LONGEST_GAP_NS:
             fates[held], fates[row], last, held = _RESTART, _KEEP, now, -1
         elif not 0 <= last - now <= _LATEST_NS:
             held = row
-    return fates, held
+    return fates, held, kept
 
 
 class Timeline:
@@ -40,11 +40,13 @@ class Timeline:
         """Runs of frames, each with whether a gap comes before it."""
         if self._held is not None and self._held.buses == block.buses:
             block = FrameBlock.join([self._held, block])
-        fates, held = _judge(block.time_ns, self._last_ns)
+        fates, held, kept = _judge(block.time_ns, self._last_ns)
         self._held = block[held : held + 1] if held >= 0 else None
-        if not fates.all():
-            self.dropped += int((fates == _DROP).sum()) - (held >= 0)
-            block, fates = block[fates != _DROP], fates[fates != _DROP]
+        if kept and kept == len(block):
+            self._last_ns = float(block.time_ns[-1])
+            return [(False, block)]
+        self.dropped += int((fates == _DROP).sum()) - (held >= 0)
+        block, fates = block[fates != _DROP], fates[fates != _DROP]
         if not len(block):
             return []
         self._last_ns = float(block.time_ns[-1])

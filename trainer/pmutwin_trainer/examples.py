@@ -16,7 +16,7 @@ from pmutwin_inference.features import Scaler
 from pmutwin_inference.model import LONGEST_CCT_S
 from pmutwin_inference.processor import most_lost
 from pmutwin_inference.summary import Summaries, summarise
-from pmutwin_inference.swings import swing_features
+from pmutwin_inference.swings import Swings
 from pmutwin_simulator.cct import Search, critical_times
 from pmutwin_simulator.contingency import Contingency, Fault
 from pmutwin_simulator.parallel import ordered_map
@@ -198,8 +198,9 @@ def _swing_piece(source: Source, seed: int, number: int) -> tuple[np.ndarray, np
     features, labels = [], []
     for row, event, summary, block in source.detect(trials, random, None, DEFAULT_RULE.horizon_s + 0.1):
         after = block[int(np.searchsorted(block.time_ns, event.window.time_ns[0])) :]
-        features.append(swing_features(after, summary.before[0], event.rest.vm_noise)[0])
-        labels.append(np.full(len(features[-1]), unstable[row]))
+        if completed := Swings(int(after.time_ns[0]), summary.before[0], event.rest.vm_noise).feed(after):
+            features.append(completed[0])
+            labels.append(np.full(len(features[-1]), unstable[row]))
     return np.concatenate(features), np.concatenate(labels)
 
 
