@@ -54,42 +54,35 @@ def _best_for_rows(x: np.ndarray, rows: np.ndarray, columns: int, k_log_k: np.nd
     """The highest normalised mutual information over every split of sorted x into up to `columns` columns."""
     clumps = _clumps(x, rows, _CLUMPS * columns)
     ends, row_count, count = clumps[-1] + 1, rows.max() + 1, len(x)
-    before = np.zeros((ends + 1, row_count + 1), np.int64)  # points of each row, then of all, before each end
+    before = np.zeros((row_count + 1, ends + 1), np.uint32)  # points of each row, then of all, before each end
     for k in range(count):
-        before[clumps[k] + 1, rows[k]] += 1
-        before[clumps[k] + 1, row_count] += 1
+        before[rows[k], clumps[k] + 1] += 1
+        before[row_count, clumps[k] + 1] += 1
     for end in range(ends):
-        before[end + 1] += before[end]
+        for row in range(row_count + 1):
+            before[row, end + 1] += before[row, end]
     # A column's points times the entropy of their rows. It adds up over columns, so splitting is a shortest path.
-    cost = np.zeros((ends + 1, ends + 1), np.float32)
-    for end in range(1, ends + 1):
-        for start in range(end):
-            total = k_log_k[before[end, row_count] - before[start, row_count]]
-            for row in range(row_count):
-                total -= k_log_k[before[end, row] - before[start, row]]
-            cost[end, start] = total
-    least, best, options = cost[:, 0].copy(), 0.0, np.empty(ends + 1, np.float32)
+    cost = np.zeros((ends, ends + 1), np.float32)
+    for start in range(ends):
+        for row in range(row_count + 1):
+            sign, onward, counts = 1 if row == row_count else -1, cost[start, start:], before[row, start:]
+            for end in range(len(onward)):
+                onward[end] += np.float32(sign) * k_log_k[counts[end] - counts[0]]
+    least, best = cost[0].copy(), 0.0
     for used in range(2, columns + 1):
-        for end in range(ends, 0, -1):
-            size = end
-            for start in range(size):
-                options[start] = least[start] + cost[end, start]
-            while size > 1:  # halving, which vectorises where a running minimum does not
-                half = size // 2
-                low, high = options[:half], options[size - half : size]
-                for k in range(half):
-                    low[k] = low[k] if low[k] < high[k] else high[k]
-                size -= half
-            least[end] = options[0]
+        for start in range(ends - 1, used - 2, -1):  # downwards, so that `least[start]` still has one column fewer
+            so_far, onward, options = least[start], cost[start, start:], least[start:]
+            for end in range(len(onward)):
+                options[end] = min(options[end], so_far + onward[end])
         if row_count > 1:
-            best = max(best, (cost[ends, 0] - least[ends]) / count / np.log(min(used, row_count)))
+            best = max(best, (cost[0, ends] - least[ends]) / count / np.log(min(used, row_count)))
     return best
 
 
 @_compiled
 def _mic(x: np.ndarray, y: np.ndarray) -> float:
     cells, best = max(len(x) ** _ALPHA, 4.0), 0.0
-    k_log_k = np.arange(len(x) + 1) * np.log(np.maximum(np.arange(len(x) + 1), 1))
+    k_log_k = (np.arange(len(x) + 1) * np.log(np.maximum(np.arange(len(x) + 1), 1))).astype(np.float32)
     for across, down in ((x, y), (y, x)):
         by_across, by_down = np.argsort(across), np.argsort(down)
         sorted_across, sorted_down, rows = across[by_across], down[by_down], np.empty(len(x), np.int64)
