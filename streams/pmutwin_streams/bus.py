@@ -6,11 +6,9 @@ import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import faust
 from pmutwin_core.errors import MalformedMessage
@@ -33,8 +31,7 @@ class Topic(StrEnum):
     CONTROL = "control"
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(NamedTuple):
     """`more` says that other messages are already waiting behind this one."""
 
     key: str
@@ -68,7 +65,6 @@ class Bus:
             **settings,
         )
         self._channels: dict[Topic, list[Any]] = {topic: [] for topic in Topic}
-        self.handlers: dict[Any, Handler] = {}
         self._waiting = 0
         self._prepare()
 
@@ -79,7 +75,6 @@ class Bus:
         """Workers divide a `shared` topic between them by key. Otherwise each sees it all, from `backlog` back."""
         channel = self.app.channel(maxsize=64)
         self._channels[topic].append(channel)
-        self.handlers[channel] = handler
 
         async def carry(stream: Any) -> None:
             async for key, payload, sent_s in stream:
@@ -92,25 +87,21 @@ class Bus:
         self.listen(topic, lambda message: handler(decode_event(message.payload)), **options)
 
     async def deliver(self, handler: Handler, message: Message) -> None:
-        with self.guarding(message.key):
-            await handler(message)
-
-    @contextmanager
-    def guarding(self, key: str) -> Iterator[None]:
-        """An exception would restart the agent, and lose whatever else it had been handed."""
         try:
-            yield
-        except MalformedMessage as error:
-            self.metrics.malformed.inc()
-            log.debug("Skipped a message from %r: %s", key, error)
-        except Exception:
-            self.metrics.malformed.inc()
-            log.exception("Skipped a message from %r that could not be handled.", key)
+            await handler(message)
+        except Exception as error:
+            self.skip(message.key, error)
 
-    async def hand_over(
-        self, topic: Topic, key: str, payload: bytes, sent_s: float, channels: list[Any] | None = None
-    ) -> None:
-        for channel in channels or self._channels[topic]:
+    def skip(self, key: str, error: Exception) -> None:
+        """An exception would restart the agent, and lose whatever else it had been handed."""
+        self.metrics.malformed.inc()
+        if isinstance(error, MalformedMessage):
+            log.debug("Skipped a message from %r: %s", key, error)
+        else:
+            log.error("Skipped a message from %r that could not be handled.", key, exc_info=error)
+
+    async def hand_over(self, topic: Topic, key: str, payload: bytes, sent_s: float) -> None:
+        for channel in self._channels[topic]:
             self._waiting += 1
             await channel.put((key, payload, sent_s))
 

@@ -13,6 +13,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 from pmutwin_core.errors import PmutwinError
 
+from pmutwin_streams.batching import BatchingConsumer
 from pmutwin_streams.broker import Broker
 from pmutwin_streams.bus import Bus, Handler, Message, Topic, log
 
@@ -23,6 +24,10 @@ _JOIN_S = 60
 
 def _key(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
+
+
+def _message(record: Any, *, more: bool = False) -> Message:
+    return Message(_key(record.key), record.value or b"", record.timestamp / 1000, more)
 
 
 def _read_to(reader: Any, partition: TopicPartition, end: int) -> Iterator[Any]:
@@ -37,7 +42,7 @@ class KafkaBus(Bus):
     def __init__(self, broker: Broker, role: str) -> None:
         self.broker = broker
         self._shared = False
-        self._readers: list[tuple[Topic, Any, int]] = []
+        self._backlogs: dict[Topic, list[tuple[Handler, int]]] = {}
         self._threads: list[threading.Thread] = []
         self._stopping = threading.Event()
         self._producer: Any = None
@@ -50,6 +55,7 @@ class KafkaBus(Bus):
             broker_heartbeat_interval=1,
             broker_commit_interval=1,
             broker_check_crcs=False,
+            stream_buffer_maxsize=4,  # in fetches
             topic_allow_declare=False,
             topic_disable_leader=True,
             table_standby_replicas=1,  # only then does Faust keep the partitions of two topics together
@@ -57,35 +63,29 @@ class KafkaBus(Bus):
 
     def _prepare(self) -> None:
         """Whether Faust itself needs the broker is known only once the listeners are."""
+        self.app.transport.Consumer = BatchingConsumer
 
     def listen(self, topic: Topic, handler: Handler, *, shared: bool = False, backlog: int = 0) -> None:
         if not shared:
             super().listen(topic, handler)
-            self._readers.append((topic, self._channels[topic][-1], backlog))
+            self._backlogs.setdefault(topic, []).append((handler, backlog))
             return
         self._shared, channel = True, self.app.topic(self.broker.topic(topic), allow_empty=True)
         expected: dict[int, int] = {}
 
         async def carry(stream: Any) -> None:
-            async for payload in stream:
-                record = stream.current_event.message
-                if topic is Topic.FRAMES and expected.get(record.partition) != record.offset:
-                    for earlier in await asyncio.to_thread(self._just_before, record):
-                        await self.deliver(handler, earlier)
-                expected[record.partition] = record.offset + 1
-                await self.deliver(
-                    handler, Message(_key(record.key), payload or b"", record.timestamp, self._is_behind(record))
-                )
+            async for records in stream:
+                first, last = records[0], records[-1]
+                if topic is Topic.FRAMES and expected.get(first.partition) != first.offset:
+                    for earlier in await asyncio.to_thread(self._just_before, first):
+                        await self.deliver(handler, Message(_key(earlier.key), earlier.value or b"", time.time(), True))
+                expected[first.partition] = last.offset + 1
+                for record in records:
+                    await self.deliver(handler, _message(record, more=record is not last))
 
         self.app.agent(channel, name=str(topic))(carry)
 
-    def _is_behind(self, record: Any) -> bool:
-        """Faust hands records over one by one, so only the partition's end shows that more are waiting."""
-        with suppress(AssertionError):  # the partition has just gone to another worker
-            return bool(record.offset + 2 < (self.app.consumer.highwater(record.tp) or 0))  # the last may be a marker
-        return False
-
-    def _just_before(self, record: Any) -> list[Message]:
+    def _just_before(self, record: Any) -> list[Any]:
         """A worker that takes a partition over needs the last seconds again, or a fault under way would be lost."""
         if not record.offset:
             return []
@@ -95,14 +95,11 @@ class KafkaBus(Bus):
             reader.seek(partition, max(record.offset - 1, reader.beginning_offsets([partition])[partition]))
             last_ms = min(
                 (each.timestamp for each in _read_to(reader, partition, record.offset)),
-                default=int(record.timestamp * 1000),
+                default=record.timestamp,
             )
             start = reader.offsets_for_times({partition: max(last_ms - REFILL_S * 1000, 0)})[partition]
             reader.seek(partition, start.offset if start else record.offset)
-            return [
-                Message(_key(each.key), each.value or b"", time.time(), True)
-                for each in _read_to(reader, partition, record.offset)
-            ]
+            return list(_read_to(reader, partition, record.offset))
 
     def _open(self, topic: Topic, backlog: int) -> tuple[Any, list[Any]]:
         """A reader at the end of a one-partition topic, and the backlog before that."""
@@ -115,11 +112,11 @@ class KafkaBus(Bus):
         reader.seek(partition, end)
         return reader, records
 
-    async def _pass_on(self, topic: Topic, channel: Any, records: list[Any]) -> None:
-        for record in records:
-            await self.hand_over(topic, _key(record.key), record.value or b"", record.timestamp / 1000, [channel])
+    async def _pass_on(self, topic: Topic, records: list[Any]) -> None:
+        for message in map(_message, records):
+            await self.hand_over(topic, message.key, message.payload, message.sent_s)
 
-    def _follow(self, reader: Any, topic: Topic, channel: Any, loop: asyncio.AbstractEventLoop) -> None:
+    def _follow(self, reader: Any, topic: Topic, loop: asyncio.AbstractEventLoop) -> None:
         with closing(reader):
             while not self._stopping.is_set():
                 try:
@@ -128,7 +125,7 @@ class KafkaBus(Bus):
                     time.sleep(0.5)
                     continue
                 if records:
-                    passing = asyncio.run_coroutine_threadsafe(self._pass_on(topic, channel, records), loop)
+                    passing = asyncio.run_coroutine_threadsafe(self._pass_on(topic, records), loop)
                     while not (passing.done() or self._stopping.is_set()):
                         with suppress(TimeoutError):
                             passing.result(0.2)
@@ -136,23 +133,21 @@ class KafkaBus(Bus):
     async def start(self) -> None:
         """Backlogs are handled before any shared topic is read, so a late worker starts on the newest model."""
         self._producer = await asyncio.to_thread(self.broker.producer)
-        opened = await asyncio.gather(
-            *(asyncio.to_thread(self._open, topic, backlog) for topic, _, backlog in self._readers)
-        )
-        for (_, channel, _), (_, records) in zip(self._readers, opened, strict=True):
-            for record in records:
-                await self.deliver(
-                    self.handlers[channel], Message(_key(record.key), record.value or b"", record.timestamp / 1000)
-                )
+        longest = {topic: max(backlog for _, backlog in each) for topic, each in self._backlogs.items()}
+        opened = await asyncio.gather(*(asyncio.to_thread(self._open, *each) for each in longest.items()))
+        for listeners, (_, records) in zip(self._backlogs.values(), opened, strict=True):
+            for handler, backlog in listeners:
+                for record in records[max(len(records) - backlog, 0) :]:
+                    await self.deliver(handler, _message(record))
         if self._shared:
             await self.app.start()
             await self._joined()
         else:
             super()._prepare()
             await super().start()
-        for (topic, channel, _), (reader, _) in zip(self._readers, opened, strict=True):
+        for topic, (reader, _) in zip(self._backlogs, opened, strict=True):
             self._threads.append(
-                threading.Thread(target=self._follow, args=(reader, topic, channel, self.app.loop), daemon=True)
+                threading.Thread(target=self._follow, args=(reader, topic, self.app.loop), daemon=True)
             )
             self._threads[-1].start()
 

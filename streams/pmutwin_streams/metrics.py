@@ -1,6 +1,7 @@
 """What a process tells Prometheus. Every label has a bounded set of values."""
 
 import time
+from functools import cache
 from itertools import product
 
 from pmutwin_core.impairments import Impairments
@@ -56,6 +57,7 @@ class Metrics:
         self._weakest = gauge("weakest_cct_seconds", "The lowest estimated CCTs now.", "source", "contingency")
         self._impairments = gauge("impairment", "Impairments in force.", "source", "kind")
         self._sources: set[str] = set()
+        self._series_of = cache(lambda source: (self.frames.labels(source), self.heard.labels(source)))
         self._ranked: dict[str, list[str]] = {}
         # A series that starts at zero lets increase() see its first event.
         for answer in ("stable", "unstable", "uncertain", "cannot_assess"):
@@ -75,9 +77,9 @@ class Metrics:
         return name if name in self._sources else "other"
 
     def saw_frames(self, name: str, frames: int, invalid: int, sent_s: float) -> None:
-        source, now = self.source(name), time.time()
-        self.frames.labels(source).inc(frames)
-        self.heard.labels(source).set(now)
+        (count, heard), now = self._series_of(self.source(name)), time.time()
+        count.inc(frames)
+        heard.set(now)
         self.lag.set(max(now - sent_s, 0))
         if invalid:
             self.invalid.inc(invalid)
@@ -97,7 +99,7 @@ class Metrics:
                 self._updates.labels("published" if event.published else "rejected").inc()
             case Ranking():
                 source = self.source(event.source)
-                for name in self._ranked.get(source, ()):
+                for name in set(self._ranked.get(source, ())) - set(event.contingencies[:WEAKEST]):
                     self._weakest.remove(source, name)
                 self._ranked[source] = event.contingencies[:WEAKEST]
                 for name, cct_s in zip(self._ranked[source], event.cct_s, strict=False):

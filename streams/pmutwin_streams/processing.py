@@ -93,9 +93,11 @@ class ProcessorService:
         for name, waiting in pending.items():
             for _, group in groupby(waiting, key=lambda item: item[0].buses):
                 wires, sent_s = zip(*group, strict=True)
-                with self._bus.guarding(name):
+                try:
                     block = unpack_frames(wires)
                     await self._process(name, block, sent_s[-1], live=len(block) < 20 * len(wires))
+                except Exception as error:
+                    self._bus.skip(name, error)
 
     async def _source(self, name: str, buses: tuple[int, ...]) -> _Source:
         source = self._sources.get(name)

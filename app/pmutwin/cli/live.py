@@ -15,6 +15,7 @@ Events = Annotated[int | None, Option(metavar="N", help="Stop after this many fa
 def _outlets(given: dict[str, Any]) -> Any:
     from pmutwin.cli.commentary import Commentary
 
+    sys.setswitchinterval(0.0005)  # or a verdict could wait 5 ms for the thread that sends it
     named = {
         name: given[name] for name in ("host", "port", "prometheus", "record", "watch") if given.get(name) is not None
     }
