@@ -12,7 +12,7 @@ import numpy as np
 import pmutwin
 import psutil
 from kafka import TopicPartition
-from pmutwin_core.frames import NS, encode_frames
+from pmutwin_core.frames import NS, FrameBlock, encode_frames, open_frames
 from pmutwin_core.messages import Verdict, decode_event
 from pmutwin_inference.processor import Processor
 from pmutwin_streams.broker import Broker
@@ -107,15 +107,30 @@ def _plain_agent(address, topic, count, results):
     asyncio.run(program())
 
 
-def _fast(broker, worker, frames, folder):
-    producer, before, laps = broker.producer(), _metric(worker, "frames_total"), 2000
-    payloads = [encode_frames(frames.shifted(lap * 20 * NS)) for lap in range(laps)]
-    began = time.perf_counter()
+def _fast(broker, worker, frames, laps_a_fault):
+    """Ten seconds of frames a message, with no gaps but after a fault."""
+    producer, before, laps, quiet = (
+        broker.producer(),
+        _metric(worker, "frames_total"),
+        2000,
+        frames[np.arange(1000) % 90],
+    )
+    quiet, payloads, start_ns = FrameBlock(quiet.buses, np.arange(1000) * 10**7, quiet.vm_pu, quiet.va_rad), [], 0
+    for lap in range(laps):
+        faulted = lap % laps_a_fault == 0
+        payloads.append(encode_frames((frames if faulted else quiet).shifted(start_ns)))
+        start_ns += (20 if faulted else 10) * NS
+    total, began = sum(len(open_frames(payload).time_ns) // 8 for payload in payloads), time.perf_counter()
     for payload in payloads:
-        producer.send(broker.topic(Topic.FRAMES), payload, b"fast")
-    until(lambda: time.sleep(0.05) or _metric(worker, "frames_total") >= before + laps * len(frames))
-    ours = laps * len(frames) / (time.perf_counter() - began)
+        producer.send(broker.topic(Topic.FRAMES), payload, f"fast{laps_a_fault}".encode())
+    until(lambda: time.sleep(0.1) or _metric(worker, "frames_total") >= before + total)
+    rate = total / (time.perf_counter() - began)
+    producer.close()
+    return rate
 
+
+def _plain(broker, frames, folder):
+    producer = broker.producer()
     frame = json.dumps({"time_ns": 0, "vm": frames.vm_pu[0].tolist(), "va": frames.va_rad[0].tolist()}).encode()
     plain = Broker(broker.address, prefix="plain")
     plain.create_topics()
@@ -131,7 +146,7 @@ def _fast(broker, worker, frames, folder):
     until(results.empty)
     theirs = results.get(timeout=120)
     peer.kill()
-    return ours, theirs
+    return theirs
 
 
 async def _a_day(frames):
@@ -159,20 +174,23 @@ def main(folder):
     try:
         assert worker.url
         broker = Broker(kafka.address)
-        ours, theirs = _fast(broker, worker, frames, folder)
-        row(
-            "Fast replay through one worker",
-            f"{ours:,.0f} frames a second; a plain Faust agent takes {theirs:,.0f}: {ours / theirs:.0f}×",
-        )
-        latencies, _, _ = _live(broker, worker, frames[50:120], 5, 20)
-        row(
-            f"Last frame published to verdict received, 5 live sources, {len(latencies)} events: median / p99",
-            " / ".join(map(ms, np.percentile(latencies, [50, 99]))) + " ms",
-        )
-        _, lags, rate = _live(broker, worker, frames, 100, 16)
+        theirs = _plain(broker, frames, folder)
+        for title, laps in (("10 s", 1), ("10 minutes", 60)):
+            ours = _fast(broker, worker, frames, laps)
+            row(
+                f"Fast replay through one worker, with a fault every {title}",
+                f"{ours:,.0f} frames a second, {ours / theirs:.0f}× the plain agent's {theirs:,.0f}",
+            )
+        latencies, lags, rate = _live(broker, worker, frames, 100, 30)
         row(
             "100 live sources on one worker",
-            f"{rate:,.0f} messages a second; lag every 2 s: {', '.join(ms(lag, 0) for lag in lags)} ms",
+            f"{rate:,.0f} messages a second; lag at most {ms(max(lags[:7]), 0)} ms in the first half, and "
+            f"{ms(max(lags[7:]), 0)} ms in the second",
+        )
+        latencies, _, _ = _live(broker, worker, frames[75:120], 1, 135)
+        row(
+            f"Last frame published to verdict received, one live source, {len(latencies)} events: median / p99",
+            " / ".join(map(ms, np.percentile(latencies, [50, 99]))) + " ms",
         )
     finally:
         worker.stop()

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pmutwin
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaAdminClient, TopicPartition
 from pmutwin_core.frames import NS, encode_frames
 from pmutwin_core.messages import Verdict, decode_event
 from pmutwin_streams.broker import Broker
@@ -107,6 +107,10 @@ def test_every_event_has_one_verdict_when_a_worker_dies_one_joins_and_the_broker
     assert len(announced(broker)) == len(set(announced(broker))) == 3 * len(sources)
     assert "pmutwin_malformed_messages_total 0.0" not in fetch(f"{second.url}/metrics")
     assert second.stop() == 0
+    with closing(KafkaAdminClient(bootstrap_servers=broker.servers)) as admin, closing(broker.reader()) as reader:
+        (committed,) = admin.list_group_offsets(f"{broker.prefix}-processor").values()
+        assert len(committed) > 1
+        assert {part: each.offset for part, each in committed.items()} == reader.end_offsets(list(committed))
 
 
 def test_one_settings_block_gives_every_client_tls_and_sasl(start, kafka):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import gc
 import logging
 import secrets
 import threading
@@ -128,6 +129,8 @@ class Rig:
         site = Site(self.bus, self._board)
         self.stack.push_async_callback(self.bus.stop)
         await self.bus.start()
+        gc.freeze()  # a full collection of all that the libraries loaded would hold up a verdict
+        self.stack.callback(gc.unfreeze)
         if self._socket:
             url = await self.stack.enter_async_context(site.serving(self._socket))
             log.info("The live page is at %s" if self._board else "Metrics are at %smetrics", url)

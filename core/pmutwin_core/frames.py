@@ -93,6 +93,7 @@ class FrameMessage(msgspec.Struct, array_like=True):
     valid: bytes
 
 
+_KINDS = tuple(map(np.dtype, ("<i8", "<f4", "<f4", "u1")))
 _DECODER = msgspec.msgpack.Decoder(FrameMessage)
 
 
@@ -129,14 +130,13 @@ def open_frames(payload: bytes) -> FrameMessage:
 def unpack_frames(messages: Sequence[FrameMessage]) -> FrameBlock:
     """One block from messages that have the same buses. A value that no PMU could report is invalid."""
     buses = messages[0].buses
-    time_ns, vm_pu, va_rad, bits = (
-        np.frombuffer(bytearray().join(getattr(message, name) for message in messages), kind)
-        for name, kind in (("time_ns", "<i8"), ("vm_pu", "<f4"), ("va_rad", "<f4"), ("valid", np.uint8))
-    )
+    parts = zip(*[(each.time_ns, each.vm_pu, each.va_rad, each.valid) for each in messages], strict=True)
+    time_ns, vm_pu, va_rad, bits = map(np.frombuffer, map(bytearray().join, parts), _KINDS)
     vm_pu, va_rad = vm_pu.reshape(-1, len(buses)), va_rad.reshape(-1, len(buses))
     valid = np.unpackbits(bits.reshape(len(time_ns), -1), axis=1, count=len(buses)).view(bool)
-    invalid = ~(valid & (abs(vm_pu) < 1e9) & (abs(va_rad) < 1e9))
-    vm_pu[invalid] = va_rad[invalid] = np.nan
+    valid &= np.maximum(abs(vm_pu), abs(va_rad)) < 1e9
+    if np.count_nonzero(valid) < valid.size:
+        vm_pu[~valid] = va_rad[~valid] = np.nan
     return FrameBlock(buses, time_ns, vm_pu, va_rad)
 
 

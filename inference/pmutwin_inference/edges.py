@@ -78,26 +78,36 @@ def _is_fault(vm: np.ndarray, row: int, start: int, end: int, mean: np.ndarray, 
 
 
 @compiled
+def _tally(vm: np.ndarray, sign: float, total: np.ndarray, squares: np.ndarray, count: np.ndarray) -> None:
+    for k in range(len(vm)):
+        for bus in range(len(total)):
+            weight, value = (sign, np.float64(vm[k, bus])) if vm[k, bus] == vm[k, bus] else (0.0, 0.0)
+            total[bus] += weight * value
+            squares[bus] += weight * value * value
+            count[bus] += weight
+
+
+@compiled
 def find_onset(time_ns: np.ndarray, vm: np.ndarray, first: int, earliest: int) -> tuple[int, np.ndarray]:
     """The first row from `first` on that shows a fault, or -1, and how far each bus has dropped there."""
     buses = vm.shape[1]
     total, squares, count = np.zeros(buses), np.zeros(buses), np.zeros(buses)
     mean, deviation = np.empty(buses), np.empty(buses)
     start = end = -1
+    slightest_pu = min(_LEAST_DEPTH_PU, 0.2 / np.sqrt(buses))  # neither test below passes unless a bus drops this far
     for row in range(max(first, earliest + GUARD_FRAMES + _LEAST_BASELINE_FRAMES), len(vm)):
         new_start, new_end = baseline_rows(time_ns, row, earliest)
         if start < 0 or new_start > end:
             start = end = new_start
             total[:], squares[:], count[:] = 0, 0, 0
-        for sign, rows in ((1, range(end, new_end)), (-1, range(start, new_start))):
-            for k in rows:
-                for bus in range(buses):
-                    valid = vm[k, bus] == vm[k, bus]
-                    value = np.float64(vm[k, bus]) if valid else 0.0
-                    total[bus] += sign * value
-                    squares[bus] += sign * value * value
-                    count[bus] += sign * valid
+        _tally(vm[end:new_end], 1.0, total, squares, count)
+        _tally(vm[start:new_start], -1.0, total, squares, count)
         start, end = new_start, new_end
+        lowered = 0
+        for bus in range(buses):
+            lowered += total[bus] - vm[row, bus] * count[bus] > slightest_pu * count[bus]
+        if not lowered:
+            continue
         suspects, scaled = 0, 0.0
         for bus in range(buses):
             mean[bus] = total[bus] / count[bus]

@@ -73,7 +73,7 @@ class Processor:
             if np.isnan(run.vm_pu[:, 0].sum()):  # the cheap test first
                 run = run[~np.isnan(run.vm_pu).all(axis=1)]
             events += self._scan(run) if len(run) else []
-        return events
+        return events + self._ranking()
 
     def finish(self, why: str = "the recording ends") -> list[Verdict]:
         self._following, self._swinging_until_ns, self._rank_at_ns = None, 0, 0
@@ -109,7 +109,7 @@ class Processor:
                 self._following = FollowUp(self.model, evidence.verdict, evidence.summary.before[0], disturbance)
         if (rest := self._detector.struck) and self.model and run.buses == self.model.card.buses:
             _strangeness(self.model, rest)  # now, while there is time
-        return events + self._follow(unread) + self._ranking(run)
+        return events + self._follow(unread)
 
     def _is_swing(self, dip: Disturbance) -> bool:
         """Swings dip too: gently if the grid has held, and deeply again and again if it is out of step."""
@@ -150,9 +150,9 @@ class Processor:
         self.outcomes.append(outcome)
         return [] if outcome.verdict == outcome.first_verdict else [outcome]
 
-    def _ranking(self, run: FrameBlock) -> list[Ranking]:
-        now_ns, model = int(run.time_ns[-1]), self.model
-        if not self._rank or now_ns < self._rank_at_ns or not model or run.buses != model.card.buses:
+    def _ranking(self) -> list[Ranking]:
+        now_ns, model = self.timeline.now_ns or 0, self.model
+        if not self._rank or now_ns < self._rank_at_ns or not model or self._buses != model.card.buses:
             return []
         quiet = self._detector.at_rest()
         self._rank_at_ns = now_ns + (NS if quiet else NS // 3)

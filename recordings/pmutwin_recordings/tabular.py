@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 from pmutwin_core.errors import PmutwinError
+from pmutwin_core.threads import cores, on_threads
 
 from pmutwin_recordings.layout import Layout, find_layout
 from pmutwin_recordings.mapping import Map
@@ -22,6 +25,7 @@ from pmutwin_recordings.times import MISSING, Clock, time_columns
 
 MAX_LONG_ROWS = 30_000_000
 _CHUNK_BYTES, _CHUNK_VALUES = 16_000_000, 2_000_000
+_CHUNKS_AHEAD = 8
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "#value!", "#div/0!")
 _SPACES = " '\xa0\u202f"
 _IDENTIFIERS = (
@@ -44,6 +48,14 @@ Batches = Callable[[Sequence[str], Sequence[str]], Iterator[pa.Table]]
 """Takes the columns that are wanted as they stand, and those wanted as numbers."""
 
 
+def _whole_lines(file: BinaryIO) -> bytes:
+    start = file.tell()
+    file.seek(start + _CHUNK_BYTES)
+    rest = len(file.readline())
+    file.seek(start)
+    return file.read(_CHUNK_BYTES + rest)
+
+
 def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
     keys = {name: str(k) for k, name in reversed(list(enumerate(layout.columns)))}
 
@@ -55,7 +67,9 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
 
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=list(map(str, range(len(layout.columns)))), block_size=2_000_000),
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(len(layout.columns)))), block_size=2_000_000, use_threads=False
+            ),
             pyarrow.csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=odd_row),
             pyarrow.csv.ConvertOptions(
                 column_types={keys[name]: pa.string() for name in text} | {keys[name]: kind for name in numbers},
@@ -84,27 +98,28 @@ def _csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
                 )
         return pa.Table.from_pandas(frame[timed] if text else frame, preserve_index=False)
 
-    def batches(text: Sequence[str], numbers: Sequence[str]) -> Iterator[pa.Table]:
+    def chunks() -> Iterator[bytes]:
         with path.open("rb") as file:
             file.seek(layout.first_byte)
-            while data := file.read(_CHUNK_BYTES) + file.readline():
+            while data := _whole_lines(file):
                 if not data.endswith((b"\n", b"\r")):
                     # With no line ending, the last row counts only if it is as full as the one before.
                     *_, before, last = b"", *data.splitlines()[-2:]
                     cells, earlier = (row.split(layout.separator.encode()) for row in (last, before or last))
                     if len(cells) < len(earlier) or len(cells[-1]) < len(earlier[-1]) - 3:
-                        notes["cut"] = (
-                            f"the file is cut short in its row at time {cells[0].decode(errors='replace')[:30]}"
-                        )
-                        data = data[: -len(last)]
-                if not data.strip():
-                    continue
-                try:
-                    yield parse(data, text, numbers, pa.float32())
-                except pa.ArrowInvalid:
-                    yield tidy(parse(data.decode(errors="replace").encode(), text, numbers, pa.string()), text, numbers)
+                        when = cells[0].decode(errors="replace")[:30]
+                        notes["cut"], data = f"the file is cut short in its row at time {when}", data[: -len(last)]
+                if data and not data.isspace():
+                    yield data
 
-    return batches
+    def read(text: Sequence[str], numbers: Sequence[str], data: bytes) -> pa.Table:
+        try:
+            return parse(data, text, numbers, pa.float32()).combine_chunks()
+        except pa.ArrowInvalid:
+            return tidy(parse(data.decode(errors="replace").encode(), text, numbers, pa.string()), text, numbers)
+
+    # A chunk for each thread takes a third less work than Arrow's own threads do on one chunk.
+    return lambda text, numbers: on_threads(partial(read, text, numbers), chunks(), min(cores(), 4), _CHUNKS_AHEAD)
 
 
 def _parquet_batches(file: pq.ParquetFile) -> Batches:

@@ -1,27 +1,13 @@
 """Runs independent pieces of work on threads, processes or a Dask cluster, and yields their results in order."""
 
-import os
 import signal
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from loky import get_reusable_executor
-from pmutwin_core.errors import PmutwinError, require_between
+from pmutwin_core.errors import PmutwinError
+from pmutwin_core.threads import Piece, Result, cores, in_order, on_threads
 from threadpoolctl import threadpool_limits
-
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
-
-
-def cores(jobs: int | None = None) -> int:
-    if jobs is not None:
-        require_between("The number of jobs", jobs, 1, 1024)
-        return jobs
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _on_one_core(work: Callable[[Piece], Result], piece: Piece) -> Result:
@@ -41,35 +27,23 @@ def ordered_map(
     *,
     processes: bool = False,
 ) -> Iterator[Result]:
-    """Only a few pieces run ahead of the caller, so memory stays flat.
-
-    The kernel releases the GIL, so threads serve it. Work that is mostly Python needs `processes`.
-    """
-    with ExitStack() as stack:
-        submit: Callable[..., Any]
-        if scheduler:
-            client = stack.enter_context(_connect(scheduler))
+    """The kernel releases the GIL, so threads serve it. Work that is mostly Python needs `processes`."""
+    if scheduler:
+        with _connect(scheduler) as client:
             ahead = 4 * max(1, sum(client.nthreads().values()))
-            submit = partial(client.submit, _on_one_core, work, pure=False)
-        elif processes and cores(jobs) > 1:
-            ahead = 2 * cores(jobs)
-            workers = get_reusable_executor(cores(jobs), timeout=20, initializer=_leave_interrupts_to_parent)
-            stack.push(lambda kind, *_: workers.shutdown(kill_workers=True) if kind else None)
-            submit = partial(workers.submit, _on_one_core, work)
-        else:
-            ahead = 2 * cores(jobs)
-            stack.enter_context(threadpool_limits(1, "blas"))
-            pool = ThreadPoolExecutor(cores(jobs))
-            stack.callback(pool.shutdown, cancel_futures=True)
-            executor: Any = pool
-            submit = partial(executor.submit, work)
-        running: deque[Any] = deque()
-        for piece in pieces:
-            running.append(submit(piece))
-            if len(running) > ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+            yield from in_order(partial(client.submit, _on_one_core, work, pure=False), pieces, ahead)
+    elif processes and cores(jobs) > 1:
+        from loky import get_reusable_executor
+
+        workers = get_reusable_executor(cores(jobs), timeout=20, initializer=_leave_interrupts_to_parent)
+        try:
+            yield from in_order(partial(workers.submit, _on_one_core, work), pieces, 2 * cores(jobs))
+        except BaseException:
+            workers.shutdown(kill_workers=True)
+            raise
+    else:
+        with threadpool_limits(1, "blas"):
+            yield from on_threads(work, pieces, cores(jobs), 2 * cores(jobs))
 
 
 def _connect(scheduler: str) -> Any:

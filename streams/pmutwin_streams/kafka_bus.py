@@ -55,6 +55,7 @@ class KafkaBus(Bus):
             broker_heartbeat_interval=1,
             broker_commit_interval=1,
             broker_check_crcs=False,
+            consumer_max_fetch_size=2**22,
             stream_buffer_maxsize=4,  # in fetches
             topic_allow_declare=False,
             topic_disable_leader=True,
@@ -133,6 +134,8 @@ class KafkaBus(Bus):
     async def start(self) -> None:
         """Backlogs are handled before any shared topic is read, so a late worker starts on the newest model."""
         self._producer = await asyncio.to_thread(self.broker.producer)
+        for topic in Topic:  # or the first message on each would stop the event loop to ask for this
+            await asyncio.to_thread(self._producer.partitions_for, self.broker.topic(topic))
         longest = {topic: max(backlog for _, backlog in each) for topic, each in self._backlogs.items()}
         opened = await asyncio.gather(*(asyncio.to_thread(self._open, *each) for each in longest.items()))
         for listeners, (_, records) in zip(self._backlogs.values(), opened, strict=True):

@@ -27,7 +27,7 @@ from pmutwin_streams.checker import Checker, Findings, topology_drift
 
 MAX_SOURCES = 2000
 _FUTURE_NS = 366 * 86_400 * NS  # a fast replay runs ahead of the wall clock, but not by this much
-_BATCH_MESSAGES, _BATCH_BYTES = 2000, 2_000_000
+_BATCH_MESSAGES, _BATCH_BYTES = 2000, 4_000_000
 _REMEMBERED = 20_000
 
 
@@ -129,7 +129,7 @@ class ProcessorService:
             await self._emit(event)
         for tap in self.taps:
             tap.frames(name, block)
-        self._metrics.saw_frames(name, len(block), int(np.isnan(block.vm_pu).sum()), sent_s)
+        self._metrics.saw_frames(name, len(block), int(np.count_nonzero(np.isnan(block.vm_pu))), sent_s)
         if processor.timeline.dropped > dropped:
             self._metrics.dropped.inc(processor.timeline.dropped - dropped)
         if events or processor.outcomes:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from pmutwin_core.progress import Progress, silent
+from pmutwin_core.threads import cores
 from pmutwin_inference.model import LONGEST_CCT_S
-from pmutwin_simulator.parallel import cores
 from torch import Tensor, nn
 
 from pmutwin_trainer.examples import Examples

@@ -27,12 +27,16 @@ def _safe(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "�", text)
 
 
+def show(text: str, style: str | None = None, *, errors: bool = False) -> None:
+    stream = sys.stderr if errors else sys.stdout
+    if stream.isatty():
+        console(errors=errors).print(_safe(text), style=style, soft_wrap=True)
+    else:  # Rich would take longer over a line than the processor does over its verdict
+        print(_safe(text), file=stream, flush=True)
+
+
 def say(text: str, style: str | None = None) -> None:
-    console(errors=True).print(_safe(text), style=style, soft_wrap=True)
-
-
-def show(text: str, style: str | None = None) -> None:
-    console().print(_safe(text), style=style, soft_wrap=True)
+    show(text, style, errors=True)
 
 
 class LogHandler(logging.Handler):
