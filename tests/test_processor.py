@@ -160,6 +160,15 @@ def test_a_stray_timestamp_and_repeats_change_nothing(model, stable):
     assert play(model, frames) == play(model, stable.frames[:200])
 
 
+@pytest.mark.parametrize(("bus", "trip"), [(89, "89-90:1"), (100, "100-106")])
+def test_clearing_is_placed_within_a_frame_while_a_machine_is_half_a_turn_out(bus, trip):
+    errors_s = []
+    for seed, duration_s in enumerate(np.arange(0.24, 0.45, 0.007)):
+        result = pmutwin.simulate("ieee118", bus, trip, duration_s, horizon_s=0.3, snr_db=30, seed=seed)
+        errors_s.append(abs(Processor("test", None).feed(result.frames)[0].cleared_s - result.cleared_s))
+    assert np.mean(np.array(errors_s) < 0.015) > 0.9
+
+
 def test_the_quiet_grid_is_ranked_once_a_second(model, stable):
     processor, quiet = (
         Processor("test", model, rank=True),

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, TypeVar
 
 from pmutwin_core.errors import require_between
@@ -34,6 +33,6 @@ def in_order(submit: Callable[[Piece], Any], pieces: Iterable[Piece], ahead: int
 def on_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int) -> Iterator[Result]:
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from in_order(partial(pool.submit, work), pieces, ahead)
+        yield from in_order(lambda piece: pool.submit(work, piece), pieces, ahead)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from pmutwin_core.frames import NS, FrameBlock, window_frames
 
-from pmutwin_inference import edges
+from pmutwin_inference.edges import find_edges, has_second_fault
+from pmutwin_inference.onset import BASELINE_NS, GUARD_FRAMES, baseline_rows, find_onset
 from pmutwin_inference.rest import Rest
 
 LONGEST_FAULT_S = 1.2
@@ -69,7 +70,7 @@ class Detector:
                 break
             found.append(disturbance)
         if not self._trigger:
-            start = int(np.searchsorted(frames.time_ns, frames.time_ns[-1] - edges.BASELINE_NS))
+            start = int(np.searchsorted(frames.time_ns, frames.time_ns[-1] - BASELINE_NS))
             start = max(start - _KEPT_FRAMES, 0)
             self._frames, self._next = frames[start:], len(frames) - start
             self._earliest = max(self._earliest - start, 0)
@@ -83,9 +84,9 @@ class Detector:
     def at_rest(self) -> Rest | None:
         """The last half second, if the grid was at rest throughout."""
         frames = self._frames
-        if frames is None or self._trigger or self._earliest or len(frames) <= edges.GUARD_FRAMES:
+        if frames is None or self._trigger or self._earliest or len(frames) <= GUARD_FRAMES:
             return None
-        rest = Rest.of(frames[: -edges.GUARD_FRAMES])
+        rest = Rest.of(frames[:-GUARD_FRAMES])
         return rest if rest.steady else None
 
     def finish(self, why: str) -> list[Disturbance]:
@@ -98,10 +99,10 @@ class Detector:
         return [_disturbance(frames, trigger, trigger.row, len(frames), len(frames), len(frames) - 1, problem)]
 
     def _find_trigger(self, frames: FrameBlock) -> _Trigger | None:
-        row, drop = edges.find_onset(frames.time_ns, frames.vm_pu, self._next, self._earliest)
+        row, drop = find_onset(frames.time_ns, frames.vm_pu, self._next, self._earliest)
         if row < 0:
             return None
-        quiet = slice(*edges.baseline_rows(frames.time_ns, row, self._earliest))
+        quiet = slice(*baseline_rows(frames.time_ns, row, self._earliest))
         steps = np.diff(frames.time_ns[quiet.start : row])
         period_ns = int(steps[steps < 1.5 * np.sort(steps)[len(steps) // 4]].mean())  # dropped frames aside
         return _Trigger(row, drop, Rest.of(frames[quiet]), period_ns)
@@ -111,9 +112,8 @@ class Detector:
         count = max(window_frames(NS / period, self._grid_hz), 2)
         first = max(trigger.row - 4, 0)
         last = int(np.searchsorted(time_ns, time_ns[trigger.row] + int(LONGEST_FAULT_S * NS)))
-        found = edges.find_edges(
-            frames.vm_pu[first : last + 1], trigger.row - first, trigger.drop_pu, trigger.rest.vm_noise, count
-        )
+        near = frames[first : last + 1]
+        found = find_edges(near.vm_pu, near.va_rad, trigger.row - first, trigger.drop_pu, trigger.rest.vm_noise, count)
         onset, cleared = first + found[0], first + found[1]
         if found[1] < 0:
             if last == len(frames):
@@ -149,7 +149,7 @@ def _problem(frames: FrameBlock, trigger: _Trigger, onset: int, window: slice, c
     time_ns, period = frames.time_ns, trigger.period_ns
     if count < 3:
         return f"{NS / period:.0f} frames a second are too few to fill five cycles"
-    if edges.has_second_fault(frames.vm_pu[window], trigger.rest.vm_noise):
+    if has_second_fault(frames.vm_pu[window], trigger.rest.vm_noise):
         return "a second fault struck inside the five cycles after clearing"
     if not trigger.rest.steady:
         return "the grid was still swinging before the fault, or too few frames precede it"

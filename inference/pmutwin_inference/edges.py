@@ -1,124 +1,16 @@
-"""Finds where a fault starts and clears in a run of voltage magnitudes.
+"""Times the start and the clearing of a fault that has been found.
 
 Each edge is timed at its steepest frame. Through a PMU's symmetric filter that is the half-depth point,
 so a filter does not lengthen the fault.
 """
 
 import numpy as np
-from numba import njit
-from pmutwin_core.progress import announce_compiling
 
-BASELINE_NS = 500_000_000
-GUARD_FRAMES = 3  # a filter shows a fault this many frames early, so they stay out of the baseline
-_LEAST_BASELINE_FRAMES = 4
-_LEAST_DEPTH_PU = 0.08
-_NOISE_MULTIPLE = 6.8
+from pmutwin_inference.compiling import compiled, wrapped
+
 _RINGING_FRAMES = 6
 _MOST_AHEAD = 6
-
-announce_compiling()
-compiled = njit(cache=True, nogil=True, error_model="numpy")
-
-
-@compiled
-def baseline_rows(time_ns: np.ndarray, row: int, earliest: int) -> tuple[int, int]:
-    """The quiet rows that `row` is compared with."""
-    end = max(row - GUARD_FRAMES, earliest)
-    return max(earliest, int(np.searchsorted(time_ns, time_ns[max(end - 1, 0)] - BASELINE_NS, side="right"))), end
-
-
-@compiled
-def noise_sigma(values: np.ndarray) -> float:
-    """White noise in (frames, channels), from second differences, in which slow swings hardly show."""
-    levels = np.empty(values.shape[1])
-    channels = 0
-    for channel in range(values.shape[1]):
-        total, count = 0.0, 0
-        for k in range(2, len(values)):
-            bend = values[k, channel] - 2 * values[k - 1, channel] + values[k - 2, channel]
-            if bend == bend:
-                total, count = total + abs(bend), count + 1
-        if count:
-            levels[channels], channels = total / count, channels + 1
-    # The middle channel, so that a few bad ones do not count.
-    return float(np.sort(levels[:channels])[channels // 2] * np.sqrt(np.pi / 12)) if channels else 0.0
-
-
-@compiled
-def swing_pu(vm: np.ndarray) -> float:
-    """How far a magnitude typically lies from its median, at the bus where that is most. Spikes hardly count."""
-    middle = np.empty(len(vm))
-    widest = 0.0
-    for bus in range(vm.shape[1]):
-        count = 0
-        for value in vm[:, bus]:
-            middle[count], count = value, count + (value == value)
-        if count and middle[:count].std() > widest:  # the cheap test first
-            widest = max(widest, np.median(np.abs(middle[:count] - np.median(middle[:count]))))
-    return widest
-
-
-@compiled
-def _is_fault(vm: np.ndarray, row: int, start: int, end: int, mean: np.ndarray, deviation: np.ndarray) -> bool:
-    sigma = noise_sigma(vm[start:end]) * np.sqrt(1 + 4 / (end - start))
-    sudden = lowered = channels = 0
-    total = 0.0
-    for bus in range(vm.shape[1]):
-        drop = mean[bus] - vm[row, bus]
-        if drop == drop:
-            # A voltage that was already moving is swinging, unless it now falls much faster.
-            trend = abs(mean[bus] - vm[end - 1, bus]) - 3 * sigma
-            swing = 5 * deviation[bus] + (4 * trend if trend > 0 else 0.0)
-            sudden += drop > max(_LEAST_DEPTH_PU, _NOISE_MULTIPLE * sigma, swing)
-            lowered += drop > max(0.01, 2 * sigma)
-            total, channels = total + drop - (4 * trend if trend > 0 else 0.0), channels + 1
-    widespread = total > max(_LEAST_DEPTH_PU * channels, _NOISE_MULTIPLE * sigma * np.sqrt(channels)) and sigma > 0.05
-    # One channel alone is a bad PMU: a real fault pulls its neighbours down too.
-    return widespread or (sudden > 0 and lowered >= min(2, channels))
-
-
-@compiled
-def _tally(vm: np.ndarray, sign: float, total: np.ndarray, squares: np.ndarray, count: np.ndarray) -> None:
-    for k in range(len(vm)):
-        for bus in range(len(total)):
-            weight, value = (sign, np.float64(vm[k, bus])) if vm[k, bus] == vm[k, bus] else (0.0, 0.0)
-            total[bus] += weight * value
-            squares[bus] += weight * value * value
-            count[bus] += weight
-
-
-@compiled
-def find_onset(time_ns: np.ndarray, vm: np.ndarray, first: int, earliest: int) -> tuple[int, np.ndarray]:
-    """The first row from `first` on that shows a fault, or -1, and how far each bus has dropped there."""
-    buses = vm.shape[1]
-    total, squares, count = np.zeros(buses), np.zeros(buses), np.zeros(buses)
-    mean, deviation = np.empty(buses), np.empty(buses)
-    start = end = -1
-    slightest_pu = min(_LEAST_DEPTH_PU, 0.2 / np.sqrt(buses))  # neither test below passes unless a bus drops this far
-    for row in range(max(first, earliest + GUARD_FRAMES + _LEAST_BASELINE_FRAMES), len(vm)):
-        new_start, new_end = baseline_rows(time_ns, row, earliest)
-        if start < 0 or new_start > end:
-            start = end = new_start
-            total[:], squares[:], count[:] = 0, 0, 0
-        _tally(vm[end:new_end], 1.0, total, squares, count)
-        _tally(vm[start:new_start], -1.0, total, squares, count)
-        start, end = new_start, new_end
-        lowered = 0
-        for bus in range(buses):
-            lowered += total[bus] - vm[row, bus] * count[bus] > slightest_pu * count[bus]
-        if not lowered:
-            continue
-        suspects, scaled = 0, 0.0
-        for bus in range(buses):
-            mean[bus] = total[bus] / count[bus]
-            deviation[bus] = np.sqrt(abs(squares[bus] / count[bus] - mean[bus] ** 2))
-            drop = mean[bus] - vm[row, bus]
-            suspects += (drop > _LEAST_DEPTH_PU) & (drop > 5 * deviation[bus])
-            scaled += drop / (deviation[bus] + 0.05) if drop == drop else 0.0
-        suspect = suspects > 0 or scaled > 4 * np.sqrt(buses)
-        if suspect and end - start >= _LEAST_BASELINE_FRAMES and _is_fault(vm, row, start, end, mean, deviation):
-            return row, mean - vm[row]
-    return -1, mean
+_TURN_RATIO = 25.0
 
 
 @compiled
@@ -184,7 +76,39 @@ def _find_kink(vm: np.ndarray, start: int, guess: int, end: int) -> int:
 
 
 @compiled
-def find_edges(vm: np.ndarray, trigger: int, drop: np.ndarray, sigma: float, window: int) -> tuple[int, int, int]:
+def _find_turn(vm: np.ndarray, va: np.ndarray, start: int, guess: int, end: int) -> int:
+    """The row near `guess` at which these buses' angles leave their course, or -1.
+
+    With a machine half a turn out, clearing hardly raises the magnitudes around it, but it still turns their phasors.
+    """
+    total = before = 0.0
+    for row in range(start + 2, min(guess + 4, end)):
+        bend = 0.0
+        for bus in range(va.shape[1]):
+            turn = wrapped(va[row, bus] - 2 * va[row - 1, bus] + va[row - 2, bus])
+            bend += (turn * vm[row - 1, bus]) ** 2 if turn == turn else 0.0
+        if row >= max(guess - 9, start + 6) and bend > _TURN_RATIO * max(total / (row - start - 2), before) + 1e-4:
+            return row
+        total, before = total + bend, bend
+    return -1
+
+
+@compiled
+def _find_reshuffle(vm: np.ndarray, start: int, guess: int, sigma: float) -> int:
+    """A row well before `guess` at which some magnitudes step up and others down, which their mean hides; or -1."""
+    steps, noise = np.zeros(guess + 2), (vm.shape[1] + 6 * np.sqrt(vm.shape[1])) * sigma**2
+    for row in range(max(guess - 21, start + 3), guess + 1):
+        steps[row] = np.nansum((vm[row : row + 2].sum(axis=0) / 2 - vm[row - 3 : row].sum(axis=0) / 3) ** 2)
+    for row in range(max(guess - 18, start + 6), guess - 2):
+        if steps[row] >= max(steps[row + 1], 2 * steps[row - 3], noise, 0.01):
+            return row
+    return -1
+
+
+@compiled
+def find_edges(
+    vm: np.ndarray, va: np.ndarray, trigger: int, drop: np.ndarray, sigma: float, window: int
+) -> tuple[int, int, int]:
     """The first faulted row; the first after clearing, or -1 if that is unsettled; and the last row read."""
     depth = np.where(drop > 1.5 * sigma, drop - 1.5 * sigma, 0.0)
     level, noise = _level(vm, depth ** (3 if sigma > 0.05 else 5), sigma)  # more noise calls on more buses
@@ -207,7 +131,11 @@ def find_edges(vm: np.ndarray, trigger: int, drop: np.ndarray, sigma: float, win
     unfiltered = level[onset - 1] - level[onset] > 0.8 * fall
     faint = level[cleared] - level[cleared - 1] < 0.25 * fall
     if unfiltered and faint and cleared - onset > 2 * _RINGING_FRAMES and cleared + 3 <= last < len(vm):
-        cleared = _find_kink(vm[:, depth > 0.2 * depth.max()], max(onset + 3, cleared - 16), cleared, last + 1)
+        near = depth > 0.2 * depth.max()
+        alive = (depth > 0.4 * depth.max()) & (share < 0.88)  # a bus with no voltage has noise for an angle
+        turn = _find_turn(vm[:, alive], va[:, alive], onset + 1, cleared, last + 1)
+        turn = turn if turn >= 0 else _find_reshuffle(vm[:, near], onset + 1, cleared, sigma)
+        cleared = turn if turn >= 0 else _find_kink(vm[:, near], max(onset + 3, cleared - 16), cleared, last + 1)
     return onset, cleared, max(last, cleared + min(window - 1, _MOST_AHEAD))
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmutwin_inference.edges import compiled
+from pmutwin_inference.compiling import compiled
 from pmutwin_inference.summary import INSTANTS, Summaries
 
 _ANGLE_WEIGHT = 2.0

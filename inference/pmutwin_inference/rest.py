@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from pmutwin_core.frames import NS, FrameBlock, wrap
+from pmutwin_core.frames import NS, FrameBlock
 
-from pmutwin_inference.edges import compiled, noise_sigma, swing_pu
+from pmutwin_inference.compiling import compiled, wrapped
+from pmutwin_inference.onset import noise_sigma, swing_pu
 
 DEAD_PU = 0.2
 _LEAST_QUIET_S = 0.15
 _MOST_SWING_PU, _MOST_SWING_RAD = 0.02, 0.012
-wrapped = compiled(wrap)
 
 
 @compiled

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pmutwin_core.frames import NS, WINDOW_CYCLES
 
+from pmutwin_inference.compiling import compiled
 from pmutwin_inference.detector import Disturbance
-from pmutwin_inference.edges import compiled
 from pmutwin_inference.rest import DEAD_PU, Rest, column_means, relative_angles
 
 INSTANTS = 3

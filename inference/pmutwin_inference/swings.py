@@ -6,8 +6,8 @@ Only extremes over all buses are used, so the description holds whatever the top
 import numpy as np
 from pmutwin_core.frames import NS, FrameBlock
 
-from pmutwin_inference.edges import compiled
-from pmutwin_inference.rest import relative_angles, wrapped
+from pmutwin_inference.compiling import compiled, wrapped
+from pmutwin_inference.rest import relative_angles
 
 STRIDE_NS = NS // 10
 HORIZON_STRIDES = 50

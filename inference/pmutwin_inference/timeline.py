@@ -3,7 +3,7 @@
 import numpy as np
 from pmutwin_core.frames import LONGEST_GAP_NS, NS, FrameBlock
 
-from pmutwin_inference.edges import compiled
+from pmutwin_inference.compiling import compiled
 
 _LATEST_NS = 2 * NS  # a frame further behind than this may be the start of a new run
 _DROP, _KEEP, _RESTART = 0, 1, 2
