@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -167,6 +169,23 @@ def test_clearing_is_placed_within_a_frame_while_a_machine_is_half_a_turn_out(bu
         result = pmutwin.simulate("ieee118", bus, trip, duration_s, horizon_s=0.3, snr_db=30, seed=seed)
         errors_s.append(abs(Processor("test", None).feed(result.frames)[0].cleared_s - result.cleared_s))
     assert np.mean(np.array(errors_s) < 0.015) > 0.9
+
+
+def test_no_real_event_loads_code_after_the_warm_up(unstable):
+    unstable.save("fault.parquet")
+    script = """
+import gc, numba, pmutwin_core.frames as wire, pmutwin_inference.processor as inference
+from pmutwin_recordings import open_recording
+from pmutwin_trainer.shelf import Shelf
+model, (frames,) = Shelf.of("ieee39").model("ieee39"), open_recording("fault.parquet").blocks()
+inference.warm_up(model)
+def loaded():
+    return sum(len(each.signatures) for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher)
+before, processor = loaded(), inference.Processor("one", model, rank=True)
+assert sum(len(processor.feed(wire.decode_frames(wire.encode_frames(frames[k : k + 1])))) for k in range(400))
+assert loaded() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_quiet_grid_is_ranked_once_a_second(model, stable):

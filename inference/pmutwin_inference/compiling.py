@@ -1,9 +1,10 @@
 """How this package's numeric functions are compiled."""
 
-from numba import njit
-from pmutwin_core.frames import wrap
-from pmutwin_core.progress import announce_compiling
+from pathlib import Path
 
-announce_compiling()
-compiled = njit(cache=True, nogil=True, error_model="numpy")
-wrapped = compiled(wrap)
+from pmutwin_core import frames
+from pmutwin_core.compiling import compiler
+
+_NUMERIC = (path for path in Path(__file__).parent.glob("*.py") if b"@compiled" in path.read_bytes())
+compiled = compiler([*_NUMERIC, Path(frames.__file__)])
+wrapped = compiled(frames.wrap)

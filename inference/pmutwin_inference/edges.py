@@ -7,6 +7,7 @@ so a filter does not lengthen the fault.
 import numpy as np
 
 from pmutwin_inference.compiling import compiled, wrapped
+from pmutwin_inference.vectors import orthonormal_powers
 
 _RINGING_FRAMES = 6
 _MOST_AHEAD = 6
@@ -53,15 +54,18 @@ def _find_recovery(level: np.ndarray, noise: float, onset: int, window: int, sha
 @compiled
 def _unexplained(values: np.ndarray, terms: int) -> float:
     """The squared error of a polynomial with this many terms through each column, summed."""
-    left, basis = values.astype(np.float64), np.empty((terms, len(values)))
-    for order in range(min(terms, len(values))):
-        basis[order] = np.linspace(-1, 1, len(values)) ** order
-        for lower in range(order):
-            basis[order] -= (basis[order] * basis[lower]).sum() * basis[lower]
-        basis[order] /= np.sqrt((basis[order] ** 2).sum())
-        for bus in range(left.shape[1]):
-            left[:, bus] -= (left[:, bus] * basis[order]).sum() * basis[order]
-    return float(np.nansum(left**2))
+    basis, total = orthonormal_powers(np.arange(len(values)) - len(values) / 2, np.ones(len(values)), terms), 0.0
+    for bus in range(values.shape[1]):
+        left = 0.0
+        for k in range(len(values)):
+            left += np.float64(values[k, bus]) ** 2
+        for order in range(min(terms, len(values))):
+            part = 0.0
+            for k in range(len(values)):
+                part += values[k, bus] * basis[order, k]
+            left -= part**2
+        total += left if left == left else 0.0
+    return total
 
 
 @compiled
@@ -98,7 +102,9 @@ def _find_reshuffle(vm: np.ndarray, start: int, guess: int, sigma: float) -> int
     """A row well before `guess` at which some magnitudes step up and others down, which their mean hides; or -1."""
     steps, noise = np.zeros(guess + 2), (vm.shape[1] + 6 * np.sqrt(vm.shape[1])) * sigma**2
     for row in range(max(guess - 21, start + 3), guess + 1):
-        steps[row] = np.nansum((vm[row : row + 2].sum(axis=0) / 2 - vm[row - 3 : row].sum(axis=0) / 3) ** 2)
+        for level in vm.T:
+            step = (level[row] + level[row + 1]) / 2 - (level[row - 1] + level[row - 2] + level[row - 3]) / 3
+            steps[row] += step**2 if step == step else 0.0
     for row in range(max(guess - 18, start + 6), guess - 2):
         if steps[row] >= max(steps[row + 1], 2 * steps[row - 3], noise, 0.01):
             return row

@@ -13,6 +13,7 @@ import numpy as np
 
 from pmutwin_inference.compiling import compiled
 from pmutwin_inference.summary import INSTANTS, Summaries
+from pmutwin_inference.vectors import add_times, dot, middle
 
 _ANGLE_WEIGHT = 2.0
 _WEIGHTS = np.array([[1], [_ANGLE_WEIGHT]], np.float32)
@@ -73,20 +74,6 @@ def _read_scalars(scalars: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 @compiled
-def _add_times(target: np.ndarray, factor: float, values: np.ndarray) -> None:
-    for k in range(len(target)):
-        target[k] += factor * values[k]
-
-
-@compiled
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return total
-
-
-@compiled
 def _whiten(
     values: np.ndarray, mean: np.ndarray, axes: np.ndarray, variance: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
@@ -101,16 +88,16 @@ def _whiten(
                 for axis in range(channels):
                     direction[axis] = axes[channel, axis] * scale[axis]
                 for earlier in free[:lost]:
-                    _add_times(direction, -_dot(direction, earlier) / _dot(earlier, earlier), earlier)
+                    add_times(direction, -dot(direction, earlier) / dot(earlier, earlier), earlier)
                 lost += 1
             else:
                 for row in range(rows):
-                    _add_times(white[event, row], values[event, row, channel] - mean[channel], axes[channel])
+                    add_times(white[event, row], values[event, row, channel] - mean[channel], axes[channel])
         for turned in white[event]:
             for axis in range(channels):
                 turned[axis] *= scale[axis]
             for direction in free[:lost]:
-                _add_times(turned, -_dot(turned, direction) / _dot(direction, direction), direction)
+                add_times(turned, -dot(turned, direction) / dot(direction, direction), direction)
             for axis in range(channels):
                 turned[axis] = 2 * np.arcsinh(turned[axis] * np.float32(0.5))
     return white.reshape(events, -1)
@@ -128,9 +115,9 @@ def _compare(phasors: np.ndarray, usual: np.ndarray, implied: np.ndarray) -> tup
     shift, vm_off_pu = va.mean() - usual_va.mean(), 0.0
     for k, bus in enumerate(known):
         vm_off_pu += abs(phasors[0, bus] - usual[bus]) / len(known)
-        _add_times(misses, np.float64(phasors[0, bus] - usual[bus]), implied[bus])
-        _add_times(misses, va[k] - usual_va[k] - shift, implied[buses + bus])
-    return len(known), vm_off_pu, usual_va.std() / va.std(), np.sort(np.abs(misses[known]))[len(known) // 2] / va.std()
+        add_times(misses, np.float64(phasors[0, bus] - usual[bus]), implied[bus])
+        add_times(misses, va[k] - usual_va[k] - shift, implied[buses + bus])
+    return len(known), vm_off_pu, usual_va.std() / va.std(), middle(np.abs(misses[known])) / va.std()
 
 
 class Scaler:
@@ -167,6 +154,11 @@ class Scaler:
             fitted = {"mean": rows.mean(axis=0), "axes": axes, "variance": abs(variance) + _FLOOR_PU[name] ** 2}
             arrays |= {f"{name}.{key}": np.ascontiguousarray(value, np.float32) for key, value in fitted.items()}
         return Scaler(arrays)
+
+    @property
+    def usual(self) -> np.ndarray:
+        """The (2, buses) operating point that training saw on average."""
+        return self.arrays["before.mean"].reshape(2, -1) / _WEIGHTS
 
     def transform(self, summaries: Summaries) -> np.ndarray:
         """(events, Columns.total) float32."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pmutwin_inference.compiling import compiled
+from pmutwin_inference.vectors import middle
 
 BASELINE_NS = 500_000_000
 GUARD_FRAMES = 3  # a filter shows a fault this many frames early, so they stay out of the baseline
@@ -32,20 +33,20 @@ def noise_sigma(values: np.ndarray) -> float:
         if count:
             levels[channels], channels = total / count, channels + 1
     # The middle channel, so that a few bad ones do not count.
-    return float(np.sort(levels[:channels])[channels // 2] * np.sqrt(np.pi / 12)) if channels else 0.0
+    return float(middle(levels[:channels]) * np.sqrt(np.pi / 12)) if channels else 0.0
 
 
 @compiled
 def swing_pu(vm: np.ndarray) -> float:
     """How far a magnitude typically lies from its median, at the bus where that is most. Spikes hardly count."""
-    middle = np.empty(len(vm))
+    known = np.empty(len(vm))
     widest = 0.0
     for bus in range(vm.shape[1]):
         count = 0
         for value in vm[:, bus]:
-            middle[count], count = value, count + (value == value)
-        if count and middle[:count].std() > widest:  # the cheap test first
-            widest = max(widest, np.median(np.abs(middle[:count] - np.median(middle[:count]))))
+            known[count], count = value, count + (value == value)
+        if count and known[:count].std() > widest:  # the cheap test first
+            widest = max(widest, middle(np.abs(known[:count] - middle(known[:count]))))
     return widest
 
 

@@ -181,9 +181,10 @@ class Processor:
 def warm_up(model: Model | None) -> None:
     """Plays a made-up dip, so that no real event waits for code to be compiled or loaded."""
     buses = model.card.buses if model else (1, 2, 3)
-    vm_pu = 1 + np.random.default_rng(0).random((200, len(buses)), np.float32) / 100
+    usual = model.scaler.usual if model else np.ones((2, 3), np.float32)
+    vm_pu, va_rad = usual[:, None] + np.random.default_rng(0).random((2, 200, len(buses)), np.float32) / 1000
     vm_pu[100:110] /= 10
-    Processor("warm-up", model, rank=True).feed(FrameBlock(buses, np.arange(200) * (NS // 100), vm_pu, vm_pu / 10))
+    Processor("warm-up", model, rank=True).feed(FrameBlock(buses, np.arange(200) * (NS // 100), vm_pu, va_rad))
 
 
 @lru_cache(maxsize=32)

@@ -45,7 +45,10 @@ def column_means(values: np.ndarray) -> np.ndarray:
             if value == value:
                 total[bus] += value
                 count[bus] += 1
-    return np.where(2 * count >= len(values), total / count, np.nan).astype(np.float32)
+    means = np.empty(len(total), np.float32)
+    for bus in range(len(total)):
+        means[bus] = total[bus] / count[bus] if 2 * count[bus] >= len(values) else np.nan
+    return means
 
 
 @dataclass(frozen=True, slots=True, eq=False)

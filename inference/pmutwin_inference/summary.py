@@ -8,6 +8,7 @@ from pmutwin_core.frames import NS, WINDOW_CYCLES
 from pmutwin_inference.compiling import compiled
 from pmutwin_inference.detector import Disturbance
 from pmutwin_inference.rest import DEAD_PU, Rest, column_means, relative_angles
+from pmutwin_inference.vectors import add_times, dot, orthonormal_powers
 
 INSTANTS = 3
 SCALARS = (
@@ -66,27 +67,23 @@ def _lost(before_pu: np.ndarray, during: np.ndarray, vm: np.ndarray, va: np.ndar
 def _read_window(position: np.ndarray, vm: np.ndarray, va: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, float]:
     """Each channel's least-squares parabola, read at `_AT`, and how smeared the first frame is."""
     # A filter leaves some of the fault in the first frame. That shows as a bend which no swing has.
-    along = np.array([np.nansum(row * depth) for row in vm[:4]]) / (np.nansum(depth * depth) + 1e-9)
-    smear = 3 * along[1] - 3 * along[2] + along[3] - along[0] if len(vm) > 3 else along[1] - along[0]
-    weights = np.ones(len(vm))
+    frames, along, size = len(vm), np.zeros(4), 1e-9
+    for bus in range(len(depth)):
+        if depth[bus] == depth[bus]:
+            size += depth[bus] ** 2
+            for k in range(min(frames, 4)):
+                along[k] += vm[k, bus] * depth[bus]
+    smear = (3 * along[1] - 3 * along[2] + along[3] - along[0] if frames > 3 else along[1] - along[0]) / size
+    places, weights = np.concatenate((position, _AT)), np.zeros(frames + INSTANTS)
+    weights[:frames] = 1
     weights[0] = 1 / (1 + (smear / 0.02) ** 2) + 1e-3
 
-    # Polynomials that are orthogonal under those weights, at the frames and then at the instants.
-    places, frames = np.append(position, _AT), len(vm)
-    basis, reading = np.empty((3, len(places))), np.zeros((INSTANTS, frames))
-    for order in range(3):
-        basis[order] = places**order
-        for lower in range(order):
-            basis[order] -= (weights * basis[order, :frames] * basis[lower, :frames]).sum() * basis[lower]
-        basis[order] /= np.sqrt((weights * basis[order, :frames] ** 2).sum())
-        for instant in range(INSTANTS):
-            reading[instant] += basis[order, frames + instant] * weights * basis[order, :frames]
-    after = np.zeros((INSTANTS, 2, vm.shape[1]), np.float32)
+    basis, after = orthonormal_powers(places, weights, 3), np.zeros((INSTANTS, 2, vm.shape[1]), np.float32)
     for instant in range(INSTANTS):
         for k in range(frames):
-            for bus in range(vm.shape[1]):
-                after[instant, 0, bus] += reading[instant, k] * vm[k, bus]
-                after[instant, 1, bus] += reading[instant, k] * va[k, bus]
+            share = weights[k] * dot(basis[:, frames + instant], basis[:, k])
+            add_times(after[instant, 0], share, vm[k])
+            add_times(after[instant, 1], share, va[k])
     return after, smear
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
+from pmutwin_core.compiling import compiler
 from pmutwin_core.errors import PmutwinError
 
 LEAST_ROWS, MOST_ROWS = 20, 100_000
 _ALPHA, _CLUMPS = 0.6, 15  # Reshef et al.'s defaults: grids of up to n^α cells, from c clumps a column
 
-_compiled = njit(cache=True, nogil=True, fastmath=True)
+_compiled = compiler([Path(__file__)], fastmath=True)
 
 
 @_compiled

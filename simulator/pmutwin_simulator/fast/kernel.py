@@ -1,17 +1,16 @@
 """Runs a queue of trials through the lanes. A lane takes the next trial as soon as its own is decided."""
 
-import hashlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
-from pmutwin_core.progress import announce_compiling
+from pmutwin_core.compiling import compiler
 
 from pmutwin_simulator.fast.dynamics import Bank, System, advance, solve_network
 from pmutwin_simulator.fast.sparse import factorise
 from pmutwin_simulator.lanes import LANES, load, maximum, minimum, routine, store, table
 
+_PACKAGE = Path(__file__).parent.parent
 _SOON_S = 1e-9
 _LAP_S = 0.75
 _CALM_RAD_PER_S = 1.5
@@ -156,68 +155,54 @@ def _has_calmed(plan: Plan, slots: Slots, lane: int) -> bool:
     return calm
 
 
-def _build(source_digest: str) -> Any:
-    @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-    def run(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, results: Results) -> None:
-        source_digest  # noqa: B018  Numba's cache watches this file alone, but it also hashes the closure.
-        taken, busy = 0, True
-        while busy:
-            busy = False
-            _measure_spread(len(plan.system.machines), bank, slots)
-            if results.voltage.size:
-                solve_network(plan.system.machines, plan.system.pattern, bank.states, bank, 0)
-            for lane in range(LANES):
-                trial, now = slots.trial[lane], slots.time_s[lane] + _SOON_S
-                bank.step_s[0, lane] = 0.0
-                if trial < 0:
-                    if taken < len(queue.point):
-                        slots.trial[lane], taken, busy = taken, taken + 1, True
-                        _begin(points, queue.point[slots.trial[lane]], bank, slots, lane)
-                        _switch(plan, points, queue, bank, slots, lane)
-                    continue
-
-                busy, cleared_s, spread = True, queue.duration_s[trial], slots.spreads[0, lane]
-                end_s, next_s = cleared_s + plan.horizon_s, np.inf
-                if now <= end_s + 2 * _SOON_S and not spread <= results.spread_rad[trial]:
-                    results.spread_rad[trial] = spread
-                watch = slots.watch[lane]
-                if slots.switched[lane]:
-                    _read_voltages(plan, bank, lane, results.switching[trial, 2 * slots.cleared[lane]])
-                    slots.switched[lane] = False
-                if not slots.cleared[lane] and now >= cleared_s:
-                    _read_voltages(plan, bank, lane, results.switching[trial, 1])
-                    slots.cleared[lane], watch.lap_ends_s = True, now + _LAP_S
-                    watch.swing = watch.last_swing = 0.0
+@compiler([_PACKAGE / "lanes.py", *_PACKAGE.glob("devices/*.py"), *_PACKAGE.glob("fast/*.py")], _nrt=False)
+def run_queue(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, results: Results) -> None:
+    taken, busy = 0, True
+    while busy:
+        busy = False
+        _measure_spread(len(plan.system.machines), bank, slots)
+        if results.voltage.size:
+            solve_network(plan.system.machines, plan.system.pattern, bank.states, bank, 0)
+        for lane in range(LANES):
+            trial, now = slots.trial[lane], slots.time_s[lane] + _SOON_S
+            bank.step_s[0, lane] = 0.0
+            if trial < 0:
+                if taken < len(queue.point):
+                    slots.trial[lane], taken, busy = taken, taken + 1, True
+                    _begin(points, queue.point[slots.trial[lane]], bank, slots, lane)
                     _switch(plan, points, queue, bank, slots, lane)
-                    if results.voltage.size:
-                        continue  # it sits this step out, until its new voltages are known
-                if slots.frame[lane] < queue.frames[trial]:
-                    next_s = queue.first_frame_s[trial] + slots.frame[lane] * plan.frame_s
-                    if now >= next_s:
-                        _take_frame(plan, bank, slots, lane, results)
-                        next_s += plan.frame_s
-                if plan.stop_when_calm and slots.cleared[lane] and _has_calmed(plan, slots, lane):
-                    end_s = now
-                if (now < end_s or not slots.cleared[lane]) and results.spread_rad[trial] <= plan.limit_rad:
-                    next_s = min(next_s, end_s)
-                elif slots.frame[lane] == queue.frames[trial]:
-                    slots.trial[lane] = -1
-                    continue
-                if not slots.cleared[lane]:
-                    next_s = min(next_s, cleared_s)
-                step_s = min(plan.step_s, next_s - slots.time_s[lane])
-                bank.step_s[0, lane] = step_s
-                slots.time_s[lane] += step_s
-            advance(plan.system, bank)
+                continue
 
-    return run
-
-
-def _digest() -> str:
-    package = Path(__file__).parent.parent
-    files = sorted([package / "lanes.py", *package.glob("devices/*.py"), *package.glob("fast/*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-announce_compiling()
-run_queue = _build(_digest())
+            busy, cleared_s, spread = True, queue.duration_s[trial], slots.spreads[0, lane]
+            end_s, next_s = cleared_s + plan.horizon_s, np.inf
+            if now <= end_s + 2 * _SOON_S and not spread <= results.spread_rad[trial]:
+                results.spread_rad[trial] = spread
+            watch = slots.watch[lane]
+            if slots.switched[lane]:
+                _read_voltages(plan, bank, lane, results.switching[trial, 2 * slots.cleared[lane]])
+                slots.switched[lane] = False
+            if not slots.cleared[lane] and now >= cleared_s:
+                _read_voltages(plan, bank, lane, results.switching[trial, 1])
+                slots.cleared[lane], watch.lap_ends_s = True, now + _LAP_S
+                watch.swing = watch.last_swing = 0.0
+                _switch(plan, points, queue, bank, slots, lane)
+                if results.voltage.size:
+                    continue  # it sits this step out, until its new voltages are known
+            if slots.frame[lane] < queue.frames[trial]:
+                next_s = queue.first_frame_s[trial] + slots.frame[lane] * plan.frame_s
+                if now >= next_s:
+                    _take_frame(plan, bank, slots, lane, results)
+                    next_s += plan.frame_s
+            if plan.stop_when_calm and slots.cleared[lane] and _has_calmed(plan, slots, lane):
+                end_s = now
+            if (now < end_s or not slots.cleared[lane]) and results.spread_rad[trial] <= plan.limit_rad:
+                next_s = min(next_s, end_s)
+            elif slots.frame[lane] == queue.frames[trial]:
+                slots.trial[lane] = -1
+                continue
+            if not slots.cleared[lane]:
+                next_s = min(next_s, cleared_s)
+            step_s = min(plan.step_s, next_s - slots.time_s[lane])
+            bank.step_s[0, lane] = step_s
+            slots.time_s[lane] += step_s
+        advance(plan.system, bank)
