@@ -188,6 +188,15 @@ assert loaded() == before
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.parametrize("snr_db", [None, 40])
+def test_spikes_are_no_faults_and_change_no_verdict(model, stable, unstable, snr_db):
+    for seed in range(20):
+        for result, truth in ((stable, "stable"), (unstable, "unstable")):
+            frames = Impairer(Impairments(snr_db, spikes=0.05, seed=seed)).whole(result.frames)
+            events = Processor("test", model).feed(frames)
+            assert [(event.verdict, round(event.fault_s, 1)) for event in events] == [(truth, 1.0)]
+
+
 def test_the_quiet_grid_is_ranked_once_a_second(model, stable):
     processor, quiet = (
         Processor("test", model, rank=True),

@@ -62,7 +62,7 @@ def _is_fault(vm: np.ndarray, row: int, start: int, end: int, mean: np.ndarray, 
             trend = abs(mean[bus] - vm[end - 1, bus]) - 3 * sigma
             swing = 5 * deviation[bus] + (4 * trend if trend > 0 else 0.0)
             sudden += drop > max(_LEAST_DEPTH_PU, _NOISE_MULTIPLE * sigma, swing)
-            lowered += drop > max(0.01, 2 * sigma)
+            lowered += drop > max(0.02, 2 * sigma, min(3.5 * sigma, 0.1))
             total, channels = total + drop - (4 * trend if trend > 0 else 0.0), channels + 1
     widespread = total > max(_LEAST_DEPTH_PU * channels, _NOISE_MULTIPLE * sigma * np.sqrt(channels)) and sigma > 0.05
     # One channel alone is a bad PMU: a real fault pulls its neighbours down too.

@@ -14,6 +14,7 @@ from pmutwin_inference.detector import Detector, Disturbance
 from pmutwin_inference.followup import FollowUp
 from pmutwin_inference.model import Model
 from pmutwin_inference.rest import Rest
+from pmutwin_inference.spikes import Despiker
 from pmutwin_inference.summary import Summaries, summarise, summarise_quiet
 from pmutwin_inference.timeline import Timeline
 
@@ -51,7 +52,7 @@ class Processor:
         self.quiet: Summaries | None = None  # the operating point behind the latest ranking
         self.timeline = Timeline()
         self._rank, self._rank_at_ns = rank, 0
-        self._detector = Detector(self._grid_hz)
+        self._despiker, self._detector = Despiker(), Detector(self._grid_hz)
         self._buses: tuple[int, ...] = ()
         self._origin_ns: int | None = None
         self._following: FollowUp | None = None
@@ -77,6 +78,7 @@ class Processor:
 
     def finish(self, why: str = "the recording ends") -> list[Verdict]:
         self._following, self._swinging_until_ns, self._rank_at_ns = None, 0, 0
+        self._despiker = Despiker()
         return [self._judge(disturbance).verdict for disturbance in self._detector.finish(why)]
 
     def _select(self, block: FrameBlock) -> FrameBlock:
@@ -92,8 +94,8 @@ class Processor:
 
     def _scan(self, run: FrameBlock) -> list[Verdict | Ranking]:
         events: list[Verdict | Ranking] = []
-        unread = run
-        for disturbance in self._detector.feed(run):
+        unread = self._despiker.feed(run)
+        for disturbance in self._detector.feed(unread):
             cut = int(np.searchsorted(unread.time_ns, disturbance.decided_ns, side="right"))
             events += self._follow(unread[:cut])
             unread = unread[cut:]

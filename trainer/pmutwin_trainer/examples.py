@@ -15,6 +15,7 @@ from pmutwin_inference.detector import Detector, Disturbance
 from pmutwin_inference.features import Scaler
 from pmutwin_inference.model import LONGEST_CCT_S
 from pmutwin_inference.processor import most_lost
+from pmutwin_inference.spikes import Despiker
 from pmutwin_inference.summary import Summaries, summarise
 from pmutwin_inference.swings import Swings
 from pmutwin_simulator.cct import Search, critical_times
@@ -83,7 +84,7 @@ class Source:
                 self.study, trials[rows], self.buses, conditions or varied_sampling(random), random, after_s
             )
             for row, block in zip(rows, blocks, strict=True):
-                block = (conditions or varied_damage(random, channels)).apply(block, random)
+                block = Despiker().feed((conditions or varied_damage(random, channels)).apply(block, random))
                 found = Detector(grid_hz).feed(block) if len(block) else []
                 if found and not found[0].problem:
                     summary = summarise(found[0], grid_hz)

@@ -1,0 +1,58 @@
+"""Takes out a magnitude that jumps alone, for one frame. Whatever happens on a grid moves its neighbours too."""
+
+import numpy as np
+from pmutwin_core.frames import FrameBlock
+
+from pmutwin_inference.compiling import compiled
+from pmutwin_inference.vectors import middle
+
+_LEAST_JUMP_PU = 0.08
+_FAULTED_PU, _LEAST_FAULTED_JUMP_PU = 0.5, 0.4  # a faint clearing may show at the faulted bus alone
+_NOISE_MULTIPLE = 6.5  # of the median jump, which white noise on a hundred channels rarely passes
+
+
+@compiled
+def _lone_jump(now: np.ndarray, before: np.ndarray) -> int:
+    """The channel that has jumped by itself, or -1."""
+    jumps, known, bus, largest, second = np.empty(len(now)), 0, -1, 0.0, 0.0
+    for channel in range(len(now)):
+        jump = np.float64(abs(now[channel] - before[channel]))
+        if jump == jump:
+            jumps[known], known, second = jump, known + 1, max(second, min(jump, largest))
+            if jump > largest:
+                bus, largest = channel, jump
+    if known < 3 or second > 0.5 * largest:
+        return -1
+    return bus if second < 0.1 * largest or (known >= 9 and second < _NOISE_MULTIPLE * middle(jumps[:known])) else -1
+
+
+@compiled
+def _despike(vm: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`kept` has the frame before, as it was passed on and as it came. `vm` is copied only if it has a spike."""
+    out, passed, came = vm, kept[0], kept[1]
+    for k in range(len(vm)):
+        jumped = 0
+        for bus in range(len(passed)):
+            jumped += abs(vm[k, bus] - passed[bus]) > _LEAST_JUMP_PU
+        bus = _lone_jump(vm[k], passed) if jumped else -1
+        least = _LEAST_JUMP_PU if passed[bus] > _FAULTED_PU else _LEAST_FAULTED_JUMP_PU
+        if (
+            bus >= 0 and min(abs(vm[k, bus] - came[bus]), abs(vm[k, bus] - passed[bus])) > least
+        ):  # one that lasts passes
+            out = vm.copy() if out is vm else out
+            out[k, bus] = passed[bus]
+        for bus in range(len(passed)):
+            passed[bus], came[bus] = out[k, bus], vm[k, bus]
+    return out
+
+
+class Despiker:
+    """It never waits for the next frame, so it delays no verdict."""
+
+    def __init__(self) -> None:
+        self._kept: np.ndarray | None = None
+
+    def feed(self, block: FrameBlock) -> FrameBlock:
+        if self._kept is None:
+            self._kept = np.full((2, len(block.buses)), np.nan, np.float32)
+        return FrameBlock(block.buses, block.time_ns, _despike(block.vm_pu, self._kept), block.va_rad)
