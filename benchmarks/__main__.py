@@ -4,7 +4,18 @@ import tempfile
 from importlib import import_module
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-ALL = ("simulation", "verification", "models", "twin", "updates", "streaming", "commands")
+ALL = (
+    "simulation",
+    "verification",
+    "models",
+    "twin",
+    "updates",
+    "streaming",
+    "page",
+    "recordings",
+    "commands",
+    "functions",
+)
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ALL:

@@ -17,6 +17,7 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+CHROMIUM_OPTIONS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 PASSWORD = "not-for-any-log"
 _LOGIN = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_twin="{PASSWORD}";'
 

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -129,3 +130,12 @@ def test_stopping_the_demo_in_an_update_stops_every_process_and_leaves_the_users
     assert demo.stop(number) == (0 if number == signal.SIGINT else -number)
     until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 10)
     assert (Registry("ieee39").active_name(), home.exists()) == (model.card.name, False)
+
+
+def test_no_library_keeps_an_identifier_for_telemetry(stable, tmp_path):
+    stable.save("fault.csv")
+    (tmp_path / "user").mkdir()
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    command = [sys.executable, "-m", "pmutwin", "assess", "fault.csv"]
+    subprocess.run(command, env=clean | {"HOME": str(tmp_path / "user")}, check=True, capture_output=True)
+    assert not list((tmp_path / "user").iterdir())

@@ -1,12 +1,16 @@
 import json
 import shutil
 import subprocess
+import threading
 import time
 import urllib.parse
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
 from pmutwin.live import EXAMPLES
+from pmutwin_streams.metrics import Metrics
+from pmutwin_streams.waveforms import WaveformWriter
 
 from deploy.grafana.generate import FOLDER, dashboards
 from tests.services import ROOT, fetch, free_port, require, until
@@ -122,3 +126,23 @@ def test_a_dead_prometheus_delays_no_verdict(start):
     )
     assert (demo.wait(), len(demo.of("verdict"))) == (0, 3)
     assert "".join(demo.said).count("Prometheus is not taking") == 1
+
+
+@pytest.mark.parametrize(("status", "sent"), [(503, 2), (400, 1)])
+def test_waveforms_are_sent_again_after_a_server_error_but_not_after_a_refusal(stable, status, sent):
+    bodies = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(status if len(bodies) == 1 else 204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        writer = WaveformWriter(f"http://127.0.0.1:{server.server_port}", Metrics())
+        writer.frames("north", stable.frames[:50])
+        until(lambda: bodies)
+        writer.close()
+        server.shutdown()
+    assert bodies == bodies[:1] * sent

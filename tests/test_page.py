@@ -10,9 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from pmutwin.page.server import Site
 from pmutwin_streams.bus import Bus
 
-from tests.services import free_port, require
+from tests.services import CHROMIUM_OPTIONS, free_port, require
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 expect.set_options(timeout=30_000)
 
 
@@ -20,7 +19,7 @@ expect.set_options(timeout=30_000)
 def page():
     require("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_OPTIONS)
         page, problems = browser.new_page(viewport={"width": 1600, "height": 900}), []
         page.on("pageerror", lambda error: problems.append(error))
         page.on(

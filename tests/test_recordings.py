@@ -168,12 +168,19 @@ def test_another_grids_recording_cannot_be_assessed(table):
     assert [event.verdict for event in pmutwin.assess("mine.csv")] == ["cannot_assess"]
 
 
-def test_comtrade_waveforms_with_two_sampling_rates():
+@pytest.mark.parametrize("skew_us", [0, 200])
+def test_comtrade_waveforms_with_two_sampling_rates(skew_us):
     time_s = np.append(np.arange(960) / 1920, 959 / 1920 + np.arange(1, 961) / 960)
-    wave = 100 * 2**0.5 * np.where(abs(time_s - 1.05) < 0.05, 0.2, 1) * np.cos(120 * np.pi * time_s + 0.5)
+    wave = (
+        100
+        * 2**0.5
+        * np.where(abs(time_s - 1.05) < 0.05, 0.2, 1)
+        * np.cos(120 * np.pi * (time_s + skew_us / 1e6) + 0.5)
+    )
     stamp = "01/01/2024,00:00:00.000000"
     Path("r.cfg").write_text(
-        f"S,1,1999\n1,1A,0D\n1,VA,A,,kV,0.01,0,0,-99999,99999,1,1,P\n60\n2\n1920,960\n960,1920\n{stamp}\n{stamp}\nASCII\n1\n"
+        f"S,1,1999\n1,1A,0D\n1,VA,A,,kV,0.01,0,{skew_us},-99999,99999,1,1,P\n"
+        f"60\n2\n1920,960\n960,1920\n{stamp}\n{stamp}\nASCII\n1\n"
     )
     Path("r.dat").write_text("".join(f"{k + 1},0,{round(100 * value)}\n" for k, value in enumerate(wave)))
     found = pmutwin.inspect("r.cfg")

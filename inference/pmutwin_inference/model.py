@@ -10,6 +10,8 @@ from pmutwin_inference.bundle import NETWORKS, BadBundle, Bundle, Calibration
 from pmutwin_inference.features import Scaler
 from pmutwin_inference.summary import Summaries
 
+onnxruntime.disable_telemetry_events()  # for a program that loaded it before this package
+
 LONGEST_CCT_S = 0.64
 """The regressors learn no CCT beyond this, so this value means "at least"."""
 

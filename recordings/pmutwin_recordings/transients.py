@@ -72,6 +72,9 @@ def open_comtrade(path: Path) -> Table:
                 f"{path.name} has no voltages, only {', '.join(analog)[:80]}. Export the bus voltages too."
             )
         time_s, phasors = _phasors(time_s, np.array(list(waves.values())), record.frequency)
+        # The library leaves it to us that a recorder may sample each channel a few microseconds after the last.
+        skews_s = {" ".join(each.name.split()): each.skew / 1e6 for each in record.cfg.analog_channels}
+        phasors *= np.exp(-2j * np.pi * record.frequency * np.array([[skews_s[name]] for name in waves]))
         channels = [
             Channel(name=name, bus=bus_number(name), real=f"{name} real", imaginary=f"{name} imaginary")
             for name in waves

@@ -26,7 +26,7 @@ class Query:
 
     def promql(self) -> str:
         def select(labels: dict[str, str], suffix: str = "") -> str:
-            tests = [f'{name}="{value}"' for name, value in labels.items()] + ['source=~"$source"'] * self.per_source
+            tests = [f'{name}="{value}"' for name, value in labels.items()] + ['source="$source"'] * self.per_source
             return f"pmutwin_{self.metric}{suffix}{{{','.join(tests)}}}"
 
         by, window, chosen = f" by ({self.by})" if self.by else "", f"[{RATE_WINDOW_S}s]", select(self.where)

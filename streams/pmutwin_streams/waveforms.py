@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http.client import HTTPException
+from urllib.error import HTTPError
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ from pmutwin_streams.metrics import Metrics
 
 MOST_WATCHED = 4
 _EVERY_S, _STEP_MS, _MOST_BEHIND_MS, _MOST_QUEUED = 0.5, 10, 2000, 200_000
+_MOST_UNSENT = 120  # batches, which is a minute
 _HEADERS = {
     "Content-Encoding": "snappy",
     "Content-Type": "application/x-protobuf",
@@ -87,6 +89,7 @@ class WaveformWriter:
         self._clocks = {source: WallClock() for source in watched}
         self._room = 0 if self._clocks else MOST_WATCHED
         self._queue: deque[tuple[str, FrameBlock | Verdict]] = deque()
+        self._unsent: deque[bytes] = deque(maxlen=_MOST_UNSENT)
         self._queued, self._failing, self._stopping = 0, False, threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -125,19 +128,27 @@ class WaveformWriter:
                 for name, item in items
                 if name == source and isinstance(item, Verdict) and clock.recent
             )
-        if not body:
-            return
-        request = urllib.request.Request(self._url, pa.compress(body, "snappy", asbytes=True), _HEADERS)
+        if body:
+            if len(self._unsent) == _MOST_UNSENT:
+                self._metrics.unwritten.inc()
+            self._unsent.append(pa.compress(body, "snappy", asbytes=True))
+        while self._unsent and self._send(self._unsent[0]):
+            self._unsent.popleft()
+
+    def _send(self, body: bytes) -> bool:
+        """False if it is to be sent again, as the protocol asks after any failure but a refusal."""
         try:
-            urllib.request.urlopen(request, timeout=2).close()
-            self._failing = False
+            urllib.request.urlopen(urllib.request.Request(self._url, body, _HEADERS), timeout=2).close()
         except (OSError, HTTPException) as error:
-            self._metrics.unwritten.inc()
             if not self._failing:
                 log.warning(
                     "Prometheus is not taking waveforms (%s). It needs --web.enable-remote-write-receiver.", error
                 )
-            self._failing = True
+            self._failing, refused = True, isinstance(error, HTTPError) and error.code < 500
+            self._metrics.unwritten.inc(refused)
+            return refused
+        self._failing = False
+        return True
 
 
 def _traces(source: str, clock: WallClock, block: FrameBlock) -> bytes:

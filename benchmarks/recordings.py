@@ -1,0 +1,24 @@
+"""Long recordings of IEEE 118, beside the CSV libraries that only parse them."""
+
+from pathlib import Path
+
+import pmutwin
+import polars
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from benchmarks.commands import measure, record_minutes
+from benchmarks.tables import header, row, seconds
+
+
+def main(folder):
+    hour, ten_hours, text = (Path(folder) / name for name in ("1h.parquet", "10h.parquet", "1h.csv"))
+    record_minutes(hour, "ieee118", 60)
+    record_minutes(ten_hours, "ieee118", 600)
+    pyarrow.csv.write_csv(pq.read_table(hour), text)
+    header("IEEE 118 at 100 Hz", "As a command (s)", "Its memory (MB)", "From Python (s)")
+    for title, path in (("An hour of Parquet", hour), ("Ten hours of Parquet", ten_hours), ("An hour of CSV", text)):
+        warm_s = seconds(lambda path=path: pmutwin.assess(path), 2)
+        row(f"`assess`: {title.lower()}", "{:.1f} | {:.0f}".format(*measure(f"assess {path}")), f"{warm_s:.1f}")
+    for title, parse in (("Polars", polars.read_csv), ("Arrow", pyarrow.csv.read_csv)):
+        row(f"{title} parses that CSV", "", "", f"{seconds(lambda parse=parse: parse(text), 2):.1f}")
