@@ -4,7 +4,8 @@ from pmutwin import Impairments
 from pmutwin_inference.model import Model
 from pmutwin_trainer.conditions import Conditions
 from pmutwin_trainer.registry import Registry
-from pmutwin_trainer.scoring import judge_events, scores
+from pmutwin_trainer.scores import scores
+from pmutwin_trainer.scoring import judge_events
 
 from benchmarks.tables import header, ms, percent, row, study_of
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pmutwin
-from pmutwin_simulator.cct import critical_times
+from pmutwin_simulator.cct import Search, critical_times
 from pmutwin_simulator.dataset import write_dataset
 from pmutwin_simulator.reference import AndesEngine
 from pmutwin_simulator.study import Purpose, generator
@@ -57,9 +57,8 @@ def main(folder):
 
     study = study_of("ieee39")
     ours_s, dpsim = seconds(lambda: pmutwin.cct(jobs=1), 3), DpsimEngine(study.grid, study.contingencies)
-    critical_times(
-        dpsim, Trials.at(study.flow.solve(study.flow.schedule()), np.arange(0, len(study.contingencies), 3), 0.0)
-    )
+    thirds = Trials.at(study.flow.solve(study.flow.schedule()), np.arange(0, len(study.contingencies), 3), 0.0)
+    critical_times(dpsim, thirds, Search(thorough=True))
     dpsim.stepping_s *= 3  # it searched every third one
     row(
         "`cct` of every line end, IEEE 39, against DPsim",

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 from pmutwin import Contingency, Fault, PmutwinError
 from pmutwin_simulator.catalog import BUNDLED, load_grid
+from pmutwin_simulator.cct import Search, critical_times
 from pmutwin_simulator.devices import MODELS
 from pmutwin_simulator.fast.engine import FastEngine
 from pmutwin_simulator.grid import Device
@@ -123,6 +124,17 @@ def test_islanded_machines_get_no_label_and_never_rank_as_safe():
 def test_cct_statuses():
     assert "unstable_without_fault" in set(pmutwin.cct(load=1.25).status)
     assert list(pmutwin.cct("ieee118", 117).status) == ["above_limit"]
+
+
+def test_a_thorough_search_finds_a_loss_of_step_that_lies_below_a_stable_band():
+    study = study_of("ieee39")
+    trials = study.draw(np.random.default_rng(0), 1500, 8)
+    plain_s, thorough_s = (critical_times(study.engine, trials, Search(thorough=each)) for each in (False, True))
+    banded = np.flatnonzero(thorough_s < plain_s - 0.003)
+    assert len(banded)
+    assert thorough_s[banded] == pytest.approx(
+        critical_times(study.engine, trials[banded], Search(stride_s=0.001)), abs=0.001
+    )
 
 
 def test_wind_takes_its_share_and_the_units_back_off_pro_rata():

@@ -5,7 +5,7 @@ import pandas as pd
 import pmutwin
 import pytest
 from pmutwin import PmutwinError
-from pmutwin_recordings import tabular
+from pmutwin_recordings import delimited
 from pmutwin_recordings.layout import find_layout
 
 from tests.services import shared
@@ -104,7 +104,7 @@ def test_every_form_gives_the_same_verdict(form, table, expected):
 
 
 def test_parquet_and_a_pair_of_files_in_small_chunks(table, expected, monkeypatch):
-    monkeypatch.setattr(tabular, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(delimited, "_CHUNK_BYTES", 50_000)
     table.to_parquet("mine.parquet")
     for kind, name in (("vm", "mine_mag.csv"), ("va", "mine_ang.csv")):
         table.filter(regex=f"time|{kind}").rename(

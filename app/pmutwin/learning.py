@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pmutwin_core.impairments import Impairments
     from pmutwin_simulator.dataset import DatasetFile
     from pmutwin_simulator.scenario import Scenario
-    from pmutwin_trainer.scoring import Scores
+    from pmutwin_trainer.scores import Scores
 
 PathLike = Path | str
 
@@ -110,7 +110,8 @@ def evaluate(
     from pmutwin_simulator.scenario import load_scenario
     from pmutwin_simulator.study import Study
     from pmutwin_trainer.conditions import Conditions
-    from pmutwin_trainer.scoring import judge_events, scores
+    from pmutwin_trainer.scores import scores
+    from pmutwin_trainer.scoring import judge_events
 
     require_between("The share of lost channels", lost, 0, 1)
     file = _open(data) if data else None

@@ -14,7 +14,7 @@ from pmutwin_core.frames import NS, FrameBlock, about_reference
 from pmutwin_trainer.figures import new_figure, plain
 
 if TYPE_CHECKING:
-    from pmutwin_trainer.scoring import Scores
+    from pmutwin_trainer.scores import Scores
 
     from pmutwin.inspecting import Inspection
     from pmutwin.simulating import Simulated

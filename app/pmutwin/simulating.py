@@ -191,7 +191,7 @@ def cct(
     engine = engine_name(left, engine)
     size = 1 if engine == "andes" else 96
     pieces, found = [joined[start : start + size] for start in range(0, len(joined), size)], list[float]()
-    work = partial(_search, flow, point, Search(Rule(limit_deg, horizon_s)), engine)
+    work = partial(_search, flow, point, Search(Rule(limit_deg, horizon_s), thorough=engine == "fast"), engine)
     for times in ordered_map(work, pieces, jobs, scheduler, processes=engine == "andes" and len(pieces) > 1):
         found += times.tolist()
         progress("Searching", len(found), len(joined))

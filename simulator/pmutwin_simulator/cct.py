@@ -7,16 +7,22 @@ import numpy as np
 from pmutwin_simulator.trials import DEFAULT_RULE, Engine, Rule, Trials
 
 LONGEST_S = 1.0
+_CLOSE_S, _COARSE_S = np.arange(0.002, 0.03, 0.002), np.arange(0.03, LONGEST_S, 0.02)
 
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """Durations rise in strides until stability is first lost, and that stride is then bisected."""
+    """Durations rise in strides until stability is first lost, and that stride is then bisected.
+
+    A later swing can lose step after a shorter fault than the first swing does. A `thorough` search looks for that
+    below its first answer: closely at first, where such bands mostly lie, and then all the way down.
+    """
 
     rule: Rule = DEFAULT_RULE
     longest_s: float = LONGEST_S
     stride_s: float = 0.125
     resolution_s: float = 0.001
+    thorough: bool = False
 
 
 DEFAULT_SEARCH = Search()
@@ -36,8 +42,19 @@ def critical_times(engine: Engine, trials: Trials, search: Search = DEFAULT_SEAR
             np.where(lost, duration_s[rows], high[rows]),
         )
 
-    while (rows := ~failed & (high - low > search.resolution_s) & (low < search.longest_s)).any():
-        attempt(rows, np.where(np.isinf(high), np.minimum(low + search.stride_s, search.longest_s), (low + high) / 2))
+    def narrow() -> None:
+        while (rows := ~failed & (high - low > search.resolution_s) & (low < search.longest_s)).any():
+            striding = np.minimum(low + search.stride_s, search.longest_s)
+            attempt(rows, np.where(np.isinf(high), striding, (low + high) / 2))
+
+    narrow()
+    if search.thorough:
+        shorter_s = np.where(failed, 0, low)[:, None] - np.append(_CLOSE_S, _COARSE_S)
+        row, probe = np.nonzero(shorter_s > 0)
+        lost = engine.spread_deg(trials[row].lasting(shorter_s[row, probe]), search.rule) > search.rule.limit_deg
+        np.minimum.at(high, row[lost], shorter_s[row, probe][lost])
+        low[row[lost]] = np.where(shorter_s < high[:, None], shorter_s, 0).max(axis=1, initial=0)[row[lost]]
+        narrow()
     if (rows := ~failed & (low == 0)).any():
         attempt(rows, np.zeros(len(trials)))
     return np.where(failed, np.nan, (low + high) / 2)

@@ -9,7 +9,7 @@ import numpy as np
 from pmutwin_core.frames import NS, SHOWN_AFTER_NS, FrameBlock
 from pmutwin_core.messages import TwinCheck
 
-from pmutwin_simulator.cct import critical_times
+from pmutwin_simulator.cct import Search, critical_times
 from pmutwin_simulator.contingency import Contingency, Fault
 from pmutwin_simulator.estimation import Estimator, Phasors, Topology
 from pmutwin_simulator.fast.engine import FastEngine
@@ -19,6 +19,7 @@ from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow
 from pmutwin_simulator.trials import DEFAULT_RULE, Rule, Sampling, Trials
 
 MATCH_PU = 0.01
+_SEARCH = Search(thorough=True)
 _NUDGE = 0.1  # of a frame interval, for finite differences
 
 
@@ -169,7 +170,10 @@ class Twin:
             Sampling(1 / replica.period_s, np.array([fit.lead * replica.period_s]), np.array([count])),
             DEFAULT_RULE.horizon_s,
         )
-        cct_s, stable = float(critical_times(engine, trial)[0]), bool(traces.spread_deg[0] <= DEFAULT_RULE.limit_deg)
+        cct_s, stable = (
+            float(critical_times(engine, trial, _SEARCH)[0]),
+            bool(traces.spread_deg[0] <= DEFAULT_RULE.limit_deg),
+        )
         lost = np.flatnonzero(np.ptp(traces.rotor_rad[0], axis=1) > np.radians(DEFAULT_RULE.limit_deg))
         check = TwinCheck(
             matched=bool(fit.error < MATCH_PU and not np.isnan(cct_s + traces.spread_deg[0])),

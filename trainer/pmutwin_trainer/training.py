@@ -23,7 +23,8 @@ from pmutwin_trainer.conditions import CLEAN_AND_NOISY, Conditions
 from pmutwin_trainer.examples import Cut, Examples, Source, natural_examples, swing_examples, training_cuts
 from pmutwin_trainer.fitting import Task, fit_together, logistic_loss, tasks
 from pmutwin_trainer.packing import DEFAULT_REGRESSOR, Trainable
-from pmutwin_trainer.scoring import judge_events, scores
+from pmutwin_trainer.scores import scores
+from pmutwin_trainer.scoring import judge_events
 
 DEFAULT_SAMPLES = 100_000
 _SCALER_PIECES = 12

@@ -1,7 +1,5 @@
 """Tables II to VI of "Comparative Analysis of Learning-Based Methods for Transient Stability Assessment"."""
 
-import time
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,22 +9,16 @@ import torch
 from matplotlib.figure import Figure
 from pmutwin_core.progress import Progress
 from pmutwin_simulator.parallel import ordered_map
-from sklearn.decomposition import PCA
-from sklearn.ensemble import ExtraTreesRegressor, VotingRegressor
-from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
-from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
 
 from pmutwin_trainer.document import Document, Section
 from pmutwin_trainer.figures import new_figure
-from pmutwin_trainer.regressors import REGRESSORS, regressor
-from pmutwin_trainer.regressors.estimators import Standardised
+from pmutwin_trainer.regressors import regressor
 from pmutwin_trainer.selection import Selection, select_features
 from pmutwin_trainer.studies import cct_paper
 from pmutwin_trainer.studies.cct_data import CONTINGENCIES, SOLAR_PU, WIND_PU, Samples, draw_samples
+from pmutwin_trainer.studies.cct_folds import blind_features, run_fold
 
 _OURS = {
     "known": ("Contingency known", "a quadratic ridge fit for each contingency", 0.981, 0.009),
@@ -34,85 +26,6 @@ _OURS = {
     "window": ("Contingency unknown, with the five-cycle window", "perceptrons on whitened components", np.nan, np.nan),
 }
 _RANGES = {"CCT ≤ 0.25 s": (0, 0.25), "0.25 to 0.4 s": (0.25, 0.4), "over 0.4 s": (0.4, 9)}
-
-
-@dataclass(frozen=True)
-class _Fold:
-    predicted: dict[tuple[str, str], np.ndarray]
-    seconds: dict[tuple[str, str], float]
-
-
-def _blind(samples: Samples) -> pd.DataFrame:
-    return pd.concat([samples.onset, samples.before.drop(columns="No.")], axis=1)
-
-
-def _perceptrons(seed: int, count: int, steps: int) -> list[tuple[str, Any]]:
-    return [
-        (
-            f"mlp{k}",
-            MLPRegressor(
-                hidden_layer_sizes=(64, 64),
-                activation="tanh",
-                solver="lbfgs",
-                alpha=0.1,
-                max_iter=steps,
-                random_state=seed + k,
-            ),
-        )
-        for k in range(count)
-    ]
-
-
-def _our_models(samples: Samples, quick: bool, seed: int) -> dict[str, tuple[Any, np.ndarray]]:
-    known, blind = samples.before.drop(columns=["No.", "cct_s"]), _blind(samples).drop(columns="cct_s")
-    one_hot = pd.get_dummies(samples.before["No."]).to_numpy(float)
-    quadratic = PolynomialFeatures(2).fit_transform(
-        (known - known.iloc[0]) / 10 ** np.log10(known.abs().iloc[0] + 0.1).round()
-    )
-    count, steps = (1, 150) if quick else (3, 500)
-    whitened = make_pipeline(PCA(48, whiten=True, random_state=seed), VotingRegressor(_perceptrons(seed, count, steps)))
-    return {
-        "known": (
-            Standardised(RidgeCV(np.logspace(-4, 2, 7))),
-            (one_hot[:, :, None] * quadratic[:, None]).reshape(len(known), -1),
-        ),
-        "onset": (
-            Standardised(
-                VotingRegressor(
-                    [
-                        ("trees", ExtraTreesRegressor(200, min_samples_leaf=10, random_state=seed)),
-                        *_perceptrons(seed, 1, 40),
-                    ]
-                )
-            ),
-            blind.to_numpy(),
-        ),
-        "window": (Standardised(whitened), np.hstack([blind, samples.window])),
-    }
-
-
-def _run_fold(samples: Samples, quick: bool, seed: int, rows: tuple[np.ndarray, np.ndarray]) -> _Fold:
-    """Features are selected inside the fold, so that no test row has a say in them."""
-    torch.set_num_threads(1)
-    (train, test), before, blind = rows, samples.before, _blind(samples)
-    kept, blind_kept = (select_features(table.iloc[train], "cct_s").kept for table in (before, blind))
-    runs = {
-        ("paper", name): (
-            regressor(name, seed),
-            (before.drop(columns="cct_s") if name == "cnn" else before[kept]).to_numpy(),
-        )
-        for name in REGRESSORS
-    }
-    runs |= {("blind", name): (regressor(name, seed), blind[blind_kept].to_numpy()) for name in cct_paper.BLIND}
-    runs |= {("ours", name): run for name, run in _our_models(samples, quick, seed).items()}
-    fold = _Fold({}, {})
-    for key, (model, features) in runs.items():
-        if quick and "estimator__effort" in model.get_params():
-            model.set_params(estimator__effort=0.3)
-        began = time.process_time()
-        fold.predicted[key] = model.fit(features[train], before.cct_s.iloc[train]).predict(features[test])
-        fold.seconds[key] = time.process_time() - began
-    return fold
 
 
 def _scores(true_s: np.ndarray, predicted_s: np.ndarray) -> tuple[float, ...]:
@@ -209,10 +122,10 @@ def _distribution(samples: Samples) -> Section:
 def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Document:
     samples = draw_samples(40 if quick else 150, seed)
     before, true_s = samples.before, samples.before.cct_s.to_numpy()
-    selection, blind = select_features(before, "cct_s"), select_features(_blind(samples), "cct_s")
+    selection, blind = select_features(before, "cct_s"), select_features(blind_features(samples), "cct_s")
     splits, folds = list(KFold(5, shuffle=True, random_state=seed).split(before)), []
     progress("Fitting five folds", 0, 5)
-    for fold in ordered_map(partial(_run_fold, samples, quick, seed), splits, jobs, processes=True):
+    for fold in ordered_map(partial(run_fold, samples, quick, seed), splits, jobs, processes=True):
         folds.append(fold)
         progress("Fitting five folds", len(folds), 5)
     order = np.argsort(np.concatenate([test for _, test in splits]))

@@ -1,25 +1,19 @@
 """Tables 1 to 4 and Figures 9 to 12 of the SCP-DRSN paper."""
 
-import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.figure import Figure
 from pmutwin_core.progress import Progress
 from pmutwin_simulator.parallel import ordered_map
-from scipy.stats import binomtest
 
-from pmutwin_trainer import scp
 from pmutwin_trainer.document import Document, Section
 from pmutwin_trainer.figures import new_figure
-from pmutwin_trainer.studies.drsn_data import COUNTS, SCENARIOS, GridData, Windows, draw
-from pmutwin_trainer.studies.drsn_models import Network, accuracy, candidates, trained
+from pmutwin_trainer.studies.drsn_data import COUNTS, SCENARIOS, GridData, draw
+from pmutwin_trainer.studies.drsn_runs import NOISE, Row, run_model
 
 MODELS = ("RF", "SVM", "MLP", "CNN", "DRN", "DRN, focal loss", "DRSN")
-_NOISE = {"clean": None, "40 dB": 40, "30 dB": 30, "20 dB": 20}
 _PAPER = {  # accuracy, missed and false alarms in per cent: clean, then at 40, 30 and 20 dB
     "ieee39": {
         "RF": "96.93 3.45 2.79  96.72 3.61 3.07  96.01 4.08 3.61  94.71 5.81 4.89",
@@ -39,75 +33,6 @@ _PAPER = {  # accuracy, missed and false alarms in per cent: clean, then at 40, 
     },
 }
 _PAPER_UPDATES = {"fine-tuning": "84.63 / 83.09 / 99.33", "SCP": "97.65 / 98.31 / 98.47"}
-_STRENGTHS, _ALPHAS = (1e-4, 1e-3, 1e-2, 1e-1, 1), (0.2, 0.5, 0.8)
-Row = dict[str, Any]
-
-
-def _score(name: str, test: str, model: Any, data: Windows, snr_db: float | None = None) -> Row:
-    right = model.predict(data.inputs(snr_db)) == data.unstable
-    interval = binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
-    shares = {
-        "Accuracy": right.mean(),
-        "low": interval.low,
-        "high": interval.high,
-        "Missed": 1 - right[data.unstable].mean(),
-        "False alarms": 1 - right[~data.unstable].mean(),
-    }
-    return {"Model": name, "Test": test} | {key: round(100 * float(value), 2) for key, value in shares.items()}
-
-
-def _continual(first: Network, fresh: Network, data: GridData, quick: bool, seed: int) -> tuple[list[Row], list[Row]]:
-    """Accuracy after each step for each scheme, and the sweep from which λ and α are chosen on validation data."""
-    splits = [data.splits[name] for name in SCENARIOS]
-    gamma, paths, sweep = first.importance(splits[0].train.inputs()), {}, []
-    for strength in (0, *(_STRENGTHS[1::2] if quick else _STRENGTHS)):
-        second = first.updated(splits[1].train, gamma, strength)
-        newer = second.importance(splits[1].train.inputs())
-        for alpha in _ALPHAS if strength and not quick else (0.5,):
-            paths[strength, alpha] = (
-                first,
-                second,
-                second.updated(splits[2].train, scp.merge(gamma, newer, alpha), strength),
-            )
-            sweep.append(
-                {
-                    "λ": strength,
-                    "α": alpha,
-                    "Validation accuracy": 100
-                    * np.mean([accuracy(paths[strength, alpha][-1], split.validation) for split in splits]),
-                }
-            )
-    best = max(sweep[1:], key=lambda row: row["Validation accuracy"])
-    joint = [
-        trained(copy.deepcopy(fresh), Windows.join([split.train for split in splits[:count]]), seed) for count in (2, 3)
-    ]
-    schemes = {"fine-tuning": paths[0, 0.5], "SCP": paths[best["λ"], best["α"]], "joint training": (first, *joint)}
-    steps = [
-        {"Scheme": scheme, "After": SCENARIOS[step]}
-        | {
-            name: round(100 * accuracy(model, split.test), 2)
-            for name, split in zip(SCENARIOS[: step + 1], splits, strict=False)
-        }
-        for scheme, models in schemes.items()
-        for step, model in enumerate(models)
-    ]
-    return steps, sweep
-
-
-def _run_model(quick: bool, seed: int, job: tuple[str, GridData]) -> tuple[list[Row], list[Row], list[Row]]:
-    torch.set_num_threads(1)
-    name, data = job
-    base, settings = data.splits["base"], candidates(name, quick, seed)
-    fitted = [trained(copy.deepcopy(each), base.train, seed) for each in settings]
-    best = int(np.argmax([accuracy(model, base.validation) for model in fitted]))
-    model = fitted[best]
-    rows = [_score(name, test, model, base.test, snr_db) for test, snr_db in _NOISE.items()]
-    rows += [_score(name, "unseen operating points", model, data.unseen)]
-    without = trained(copy.deepcopy(settings[best]), base.train[base.train.line % 5 > 0], seed)
-    everything = Windows.join([base.train, base.validation, base.test])
-    rows += [_score(name, "unseen lines", without, everything[everything.line % 5 == 0])]
-    rows += [_score(name, scenario, model, data.splits[scenario].test) for scenario in SCENARIOS[1:]]
-    return (rows, *_continual(model, settings[best], data, quick, seed)) if name == "DRSN" else (rows, [], [])
 
 
 def _table(grid: str, scores: pd.DataFrame, tests: list[str]) -> pd.DataFrame:
@@ -124,8 +49,8 @@ def _table(grid: str, scores: pd.DataFrame, tests: list[str]) -> pd.DataFrame:
             "95% interval": f"{row['low']:.1f} to {row['high']:.1f}",
         }
         cells |= {"Missed (%)": row["Missed"], "False alarms (%)": row["False alarms"]}
-        if row["Test"] in _NOISE:
-            paper = _PAPER[grid].get(row["Model"], "nan " * 12).split()[3 * list(_NOISE).index(row["Test"]) :]
+        if row["Test"] in NOISE:
+            paper = _PAPER[grid].get(row["Model"], "nan " * 12).split()[3 * list(NOISE).index(row["Test"]) :]
             cells |= dict(
                 zip(("Accuracy, paper", "Missed, paper", "False alarms, paper"), map(float, paper), strict=False)
             )
@@ -173,7 +98,7 @@ def _update_figures(steps: pd.DataFrame, sweep: pd.DataFrame) -> list[Figure]:
 def _sections(grid: str, data: GridData, results: list[tuple[list[Row], list[Row], list[Row]]]) -> list[Section]:
     scores, steps, sweep = (pd.DataFrame([row for result in results for row in result[part]]) for part in range(3))
     first, figure, title = (1, 9, "IEEE 39") if grid == "ieee39" else (3, 11, "IEEE 118")
-    noisy, unseen, base = list(_NOISE)[1:], ["unseen operating points", "unseen lines"], data.splits["base"]
+    noisy, unseen, base = list(NOISE)[1:], ["unseen operating points", "unseen lines"], data.splits["base"]
     sizes = f"{len(base.train):,} faults train, {len(base.validation):,} tune and {len(base.test):,} test. "
     sizes += f"{base.train.unstable.mean():.0%} are unstable."
     if grid == "ieee39":
@@ -190,7 +115,7 @@ def _sections(grid: str, data: GridData, results: list[tuple[list[Row], list[Row
             f"Table {first + 1}: {title} with noise",
             f"The models are trained on clean data. {_who_wins(scores, '20 dB')}",
             _table(grid, scores, noisy),
-            [_compare(scores, list(_NOISE))],
+            [_compare(scores, list(NOISE))],
             f"table{first + 1}_{grid}_noise",
         ),
         Section(
@@ -232,7 +157,7 @@ def run(quick: bool, seed: int, jobs: int | None, progress: Progress) -> Documen
     progress("Simulating the datasets", len(data), len(COUNTS))
     keys, results = [(grid, name) for name in reversed(MODELS) for grid in COUNTS], {}  # the longest jobs first
     work = ordered_map(
-        partial(_run_model, quick, seed), ((name, data[grid]) for grid, name in keys), jobs, processes=True
+        partial(run_model, quick, seed), ((name, data[grid]) for grid, name in keys), jobs, processes=True
     )
     progress("Training and tuning", 0, len(keys))
     for key, result in zip(keys, work, strict=True):
