@@ -17,8 +17,8 @@ def main(folder):
     record_minutes(ten_hours, "ieee118", 600)
     pyarrow.csv.write_csv(pq.read_table(hour), text)
     header("IEEE 118 at 100 Hz", "As a command (s)", "Its memory (MB)", "From Python (s)")
-    for title, path in (("An hour of Parquet", hour), ("Ten hours of Parquet", ten_hours), ("An hour of CSV", text)):
+    for title, path in (("an hour of Parquet", hour), ("ten hours of Parquet", ten_hours), ("an hour of CSV", text)):
         warm_s = seconds(lambda path=path: pmutwin.assess(path), 2)
-        row(f"`assess`: {title.lower()}", "{:.1f} | {:.0f}".format(*measure(f"assess {path}")), f"{warm_s:.1f}")
+        row(f"`assess`, {title}", "{:.1f} | {:.0f}".format(*measure(f"assess {path}")), f"{warm_s:.1f}")
     for title, parse in (("Polars", polars.read_csv), ("Arrow", pyarrow.csv.read_csv)):
         row(f"{title} parses that CSV", "", "", f"{seconds(lambda parse=parse: parse(text), 2):.1f}")

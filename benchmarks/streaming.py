@@ -30,7 +30,7 @@ def _in_process(grid):
         pmutwin.simulate(grid, duration_s=0.07, snr_db=40).frames[50:120],
         [],
     )
-    for event in range(520):
+    for event in range(2020):
         run = frames.shifted(event * 20 * NS)
         for k in range(len(run)):
             began = time.perf_counter()

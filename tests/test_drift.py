@@ -80,3 +80,8 @@ def test_bad_data_is_reported_and_raises_no_drift(judged, damage):
     (notice,) = run(judged, **damage)
     assert isinstance(notice, Notice)
     assert notice.kind == "bad_data"
+
+
+def test_one_dead_pmu_is_reported_once_and_does_not_turn_drift_off(judged):
+    notice, drift = run(judged, lost_channels=1)
+    assert (notice.kind, type(drift)) == ("bad_data", Drift)

@@ -32,7 +32,7 @@ def compiler(sources: Iterable[Path], **options: Any) -> Callable[[Callable[...,
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
 
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        compiled = njit(cache=True, error_model="numpy", **options)(function)
         compiled._cache._cache_file._source_stamp = digest
         return compiled
 

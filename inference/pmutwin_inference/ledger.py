@@ -141,18 +141,13 @@ class Ledger:
         return events
 
     def _report_quality(self, verdict: Verdict) -> list[Event]:
-        problem = _bad_data(verdict)
-        was_bad = self._bad_sources.get(verdict.source, False)
-        _keep(self._bad_sources, verdict.source, bool(problem), KEPT_VERDICTS)
-        if not problem or was_bad or (verdict.p_unstable is None and not verdict.lost_channels):
+        """A few lost channels are reported too, but still count, or one dead PMU would turn drift off for good."""
+        problem, was_bad = _bad_data(verdict), self._bad_sources.get(verdict.source, False)
+        _keep(self._bad_sources, verdict.source, bool(problem or verdict.lost_channels), KEPT_VERDICTS)
+        if was_bad or not (verdict.lost_channels or (problem and verdict.p_unstable is not None)):
             return []
-        return [
-            Notice(
-                text=f"Bad data from {verdict.source}: {problem}. It does not count towards drift.",
-                kind="bad_data",
-                source=verdict.source,
-            )
-        ]
+        text = f"{problem}. It does not count towards drift" if problem else f"{_lost(verdict)}. Verdicts go on"
+        return [Notice(text=f"Bad data from {verdict.source}: {text}.", kind="bad_data", source=verdict.source)]
 
     def _score(self, entry: _Entry, label: Label) -> list[Event]:
         verdict, entry.labelled = entry.verdict, True
@@ -194,11 +189,11 @@ class Ledger:
 def _bad_data(verdict: Verdict) -> str | None:
     if verdict.snr_db is not None and verdict.snr_db < GOOD_SNR_DB:
         return f"noise at {verdict.snr_db:.0f} dB"
-    return (
-        f"{verdict.lost_channels} dead or frozen channel{'s' * (verdict.lost_channels > 1)}"
-        if verdict.first_verdict == "cannot_assess" and verdict.lost_channels
-        else None
-    )
+    return _lost(verdict) if verdict.first_verdict == "cannot_assess" and verdict.lost_channels else None
+
+
+def _lost(verdict: Verdict) -> str:
+    return f"{verdict.lost_channels} dead or frozen channel{'s' * (verdict.lost_channels > 1)}"
 
 
 def _windows(watch: _Watch) -> bytes:

@@ -56,7 +56,7 @@ class Board:
         self._watched: OrderedDict[str, _Watched] = OrderedDict()
         self._recent: OrderedDict[object, Event] = OrderedDict()
         self._fresh: deque[Event] = deque(maxlen=_RECENT_EVENTS)
-        self._snapshots: deque[tuple[float, Snapshot]] = deque(maxlen=RATE_WINDOW_S)
+        self._snapshots: deque[tuple[float, Snapshot]] = deque()
         self._readings: deque[dict[str, Any]] = deque(maxlen=600)
         processor.taps.append(self)
         bus.listen_to_events(Topic.EVENTS, self._hear)
@@ -173,6 +173,8 @@ class Board:
 
     def _read_metrics(self) -> dict[str, Any]:
         now_s, now = time.time(), snapshot(self._bus.metrics.registry)
+        while len(self._snapshots) > 1 and self._snapshots[0][0] < now_s - RATE_WINDOW_S:
+            self._snapshots.popleft()
         before_s, before = self._snapshots[0] if self._snapshots else (now_s - 1, now)
         self._snapshots.append((now_s, now))
         panels = (panel for panels in DASHBOARDS.values() for panel in panels)
@@ -193,7 +195,8 @@ class Board:
         for tick in count():
             await asyncio.sleep(_TICK_S)
             fresh = {source: self._absorb(watched) for source, watched in self._watched.items()}
-            readings = [await asyncio.to_thread(self._read_metrics)] if tick % 10 == 0 else []
+            due = tick % (10 if self.viewers else 100) == 0  # with many sources, a reading can delay a verdict
+            readings = [await asyncio.to_thread(self._read_metrics)] if due else []
             events = [self._fresh.popleft() for _ in range(len(self._fresh))]
             for viewer in list(self.viewers):
                 if viewer.queue.full():  # it reconnects and starts afresh

@@ -155,7 +155,7 @@ def _has_calmed(plan: Plan, slots: Slots, lane: int) -> bool:
     return calm
 
 
-@compiler([_PACKAGE / "lanes.py", *_PACKAGE.glob("devices/*.py"), *_PACKAGE.glob("fast/*.py")], _nrt=False)
+@compiler([_PACKAGE / "lanes.py", *_PACKAGE.glob("devices/*.py"), *_PACKAGE.glob("fast/*.py")], nogil=True, _nrt=False)
 def run_queue(plan: Plan, points: Points, queue: Queue, bank: Bank, slots: Slots, results: Results) -> None:
     taken, busy = 0, True
     while busy:

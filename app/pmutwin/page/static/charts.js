@@ -3,6 +3,7 @@
 const COLOURS = ["#6cb6ff", "#f2c14e", "#4fd1a5", "#ff9e7a", "#c9a0ff", "#7fdbe8", "#f28fb8", "#b5d96c"];
 const AXIS = { stroke: "#9aa8b8", grid: { stroke: "#232c38", width: 1 }, ticks: { show: false } };
 const GAP_MS = 300;
+const STEP_PU = 0.2;
 
 export const colour = (k) => COLOURS[k % COLOURS.length];
 
@@ -45,6 +46,19 @@ export class Recent {
     const old = this.ms.findIndex((ms) => ms > this.ms.at(-1) - this.spanMs);
     for (const series of [this.ms, ...this.vm, ...this.va]) series.splice(0, old);
   }
+}
+
+/** Keeps one row in `stride`, fixed in time so that traces do not shimmer, and both sides of every step or gap. */
+export function thinner(ms, vm, stride) {
+  const slot = (row) => Math.floor(Math.round(ms[row] / 10) / stride);
+  const steps = (row) => vm.some((values) => Math.abs(values[row] - values[row - 1]) > STEP_PU);
+  const rows = ms.map((_, row) => row).filter((row) => stride < 2 || slot(row) !== slot(row - 1) || steps(row) || steps(row + 1));
+  // A null between two kept rows marks a wrap or a lost value, and must still break the line.
+  const pick = (values, row, k) => {
+    for (let skipped = (rows[k - 1] ?? row) + 1; skipped < row; skipped++) if (values[skipped] == null) return null;
+    return values[row];
+  };
+  return (values) => rows.map((row, k) => pick(values, row, k));
 }
 
 /** A uPlot that fills its box. `marks` are [from, to, kind] spans on the x axis. */

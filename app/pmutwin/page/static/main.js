@@ -1,6 +1,6 @@
 // Keeps the connection, and passes each message to the part of the page that shows it.
 
-import { Chart, Recent, angleRange, colour, decodeFrames, magnitudeRange, marksOf } from "./charts.js";
+import { Chart, Recent, angleRange, colour, decodeFrames, magnitudeRange, marksOf, thinner } from "./charts.js";
 import { offerChoices, showStatus, wireControls } from "./controls.js";
 import { buildDiagram, paintDiagram } from "./diagram.js";
 import { byId, element, milliseconds, percent, setOptions, setText } from "./dom.js";
@@ -9,6 +9,7 @@ import { drawPanels, readings, showPanels } from "./panels.js";
 
 const SPAN_S = 8;
 const STALE_S = 2;
+const MOST_POINTS = 32_000;
 const view = { source: null, grid: undefined, status: null, recent: new Recent(SPAN_S * 1000), heardAt: 0, silentS: null, dirty: false };
 const magnitudes = new Chart(byId("magnitudes"), { xRange: [-SPAN_S, 0], yRange: magnitudeRange });
 const angles = new Chart(byId("angles"), { xRange: [-SPAN_S, 0], yRange: angleRange });
@@ -80,9 +81,11 @@ function draw() {
     const nowMs = ms.at(-1);
     const shown = [...events.values()].filter(({ first }) => Math.abs(nowMs - first.fault_ns / 1e6) < (SPAN_S + 2) * 1000);
     const marks = shown.flatMap(({ first }) => marksOf(first, nowMs));
-    const [x, series] = [ms.map((each) => (each - nowMs) / 1000), buses.map((_, k) => ({ stroke: colour(k) }))];
-    magnitudes.draw(x, vm, series, marks);
-    angles.draw(x, va, series, marks);
+    const thin = thinner(ms, vm, Math.ceil((buses.length * ms.length) / MOST_POINTS));
+    const [x, series] = [thin(ms).map((each) => (each - nowMs) / 1000), buses.map((_, k) => ({ stroke: colour(k) }))];
+    magnitudes.draw(x, vm.map(thin), series, marks);
+    const thinAngles = va.map(thin);
+    requestAnimationFrame(() => angles.draw(x, thinAngles, series, marks)); // a screen frame for each chart
     const last = shown.at(-1);
     const tripped = last && !last.label && last.latest.twin?.matched ? last.latest.twin.trip : null;
     // The lowest of the last tenth of a second, so that no short fault falls between two drawings.
