@@ -12,6 +12,7 @@ from pmutwin_core.frames import NS, FrameBlock, wrap
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Ranking, Revision, Verdict
 from pmutwin_inference.processor import Processor
+from pmutwin_inference.spikes import Despiker
 from pmutwin_simulator.impair import Impairer
 
 
@@ -195,6 +196,13 @@ def test_spikes_are_no_faults_and_change_no_verdict(model, stable, unstable, snr
             frames = Impairer(Impairments(snr_db, spikes=0.05, seed=seed)).whole(result.frames)
             events = Processor("test", model).feed(frames)
             assert [(event.verdict, round(event.fault_s, 1)) for event in events] == [(truth, 1.0)]
+
+
+@pytest.mark.parametrize("grid", ["wscc9", "ieee39"])
+def test_no_step_of_a_real_fault_is_taken_for_a_spike(grid):
+    for row in pmutwin.cct(grid).itertuples():
+        frames = pmutwin.simulate(grid, row.fault_bus, row.trip, 0.1, horizon_s=0.2).frames
+        assert (Despiker().feed(frames).vm_pu == frames.vm_pu).all(), row.contingency
 
 
 def test_the_quiet_grid_is_ranked_once_a_second(model, stable):

@@ -5,9 +5,10 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pmutwin
 import pytest
 from pmutwin_core.frames import NS, encode_frames
-from pmutwin_core.messages import Control, Drift, Label, ModelChange, Notice, Revision, Verdict
+from pmutwin_core.messages import Control, Drift, Label, ModelChange, Notice, Ranking, Revision, Verdict
 from pmutwin_recordings import open_recording
 from pmutwin_simulator.catalog import load_grid
 from pmutwin_simulator.scenario import load_scenario
@@ -104,8 +105,6 @@ def test_a_stream_with_no_labels_raises_drift_from_the_twins_own():
 
 @pytest.mark.parametrize("scenario", ["base", "outage"])
 def test_a_lasting_mismatch_names_the_outage_before_any_fault(scenario):
-    import pmutwin
-
     quiet = pmutwin.simulate(scenario=scenario, wind=0.1, snr_db=50).frames[np.arange(500) % 90]
 
     async def script(bus, player):
@@ -117,6 +116,19 @@ def test_a_lasting_mismatch_names_the_outage_before_any_fault(scenario):
     named = [(set(drift.scenario["lines_out"]), list(drift.scenario["units_out"])) for drift in of(events, Drift)]
     assert named == [({"12-11", "3-18", "26-27"}, [38])] * (scenario == "outage")
     assert not of(events, Verdict)
+
+
+def test_a_line_that_a_fault_has_just_tripped_is_no_drift():
+    frames = pmutwin.simulate(fault_bus=3, trip="3-4", duration_s=0.03, horizon_s=9).frames
+
+    async def script(bus, player):
+        for start in range(0, len(frames), 20):
+            await player.play(frames[start : start + 20])
+            await bus.drain()
+
+    events, _ = run(script)
+    assert len(of(events, Ranking)) >= 5
+    assert not of(events, Drift)
 
 
 def test_looping_pausing_and_seeking_change_no_verdict_and_the_seam_is_no_event(stable):

@@ -34,3 +34,8 @@ def test_events_carry_their_version():
     assert decode_event(encode_event(drift)) == drift
     with pytest.raises(MalformedMessage, match="version is 2"):
         decode_event(encode_event(drift).replace(b'"version":1', b'"version":2'))
+
+
+def test_three_phases_are_drawn_a_third_of_a_turn_apart_through_an_unbalanced_sag():
+    vm_pu, va_rad = np.array([[1, 1, 1], [1, 0.9, 0.91]]), np.radians([[10, -110, 130], [12, -108, 132]])
+    assert np.allclose(FrameBlock((1, 2, 3), np.arange(2), vm_pu, va_rad).shown_deg, [0, -120, 120])

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from pmutwin_core.errors import PmutwinError
 from pmutwin_core.files import replacing
-from pmutwin_core.frames import NS, FrameBlock, about_reference
+from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_trainer.figures import new_figure, plain
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def _angles_deg(block: FrameBlock) -> np.ndarray:
-    """About the common reference, with the line broken where an angle wraps. One channel has no reference."""
-    angles = np.degrees(about_reference(block.vm_pu, block.va_rad) if len(block.buses) > 1 else block.va_rad)
+    """With the line broken where an angle wraps."""
+    angles = block.shown_deg
     return np.where(abs(np.diff(angles, axis=0, prepend=angles[:1])) > 180, np.nan, angles)
 
 
@@ -127,9 +127,9 @@ def noise_sweep(results: Sequence[Scores]) -> Figure:
     kinds = {"misjudged": [1 - each.accuracy for each in results]}
     kinds |= {
         name.replace("_", " "): [getattr(each, name) or 0 for each in results]
-        for name in ("uncertain", "cannot_assess", "unstable_called_stable")
+        for name in ("uncertain", "cannot_assess", "undetected", "unstable_called_stable")
     }
-    for (name, values), marker in zip(kinds.items(), "osx^", strict=True):
+    for (name, values), marker in zip(kinds.items(), "osxv^", strict=True):
         axes.plot(levels, 100 * np.array(values), marker=marker, label=name, clip_on=False)
     axes.set_yscale("symlog", linthresh=0.1)
     axes.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])

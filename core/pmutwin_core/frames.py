@@ -58,6 +58,14 @@ class FrameBlock:
     def valid(self) -> np.ndarray:
         return np.isfinite(self.vm_pu) & np.isfinite(self.va_rad)
 
+    @property
+    def shown_deg(self) -> np.ndarray:
+        """Angles to draw. Three phases sum to almost nothing, so theirs are about the first; a lone one is as it is."""
+        first = np.nan_to_num(self.vm_pu[:1] * np.exp(1j * self.va_rad[:1]))
+        if abs(first.sum()) < 0.1 * abs(first).sum():
+            return np.degrees(wrap(self.va_rad - self.va_rad[:, :1]))
+        return np.degrees(about_reference(self.vm_pu, self.va_rad) if len(self.buses) > 1 else self.va_rad)
+
     def select(self, buses: tuple[int, ...]) -> FrameBlock:
         """These buses in this order. One that the block lacks is invalid throughout."""
         known = {bus: k for k, bus in enumerate(self.buses)}

@@ -11,7 +11,6 @@ from pmutwin_inference.vectors import orthonormal_powers
 
 _RINGING_FRAMES = 6
 _MOST_AHEAD = 6
-_TURN_RATIO = 12.0
 
 
 @compiled
@@ -86,12 +85,13 @@ def _find_turn(vm: np.ndarray, va: np.ndarray, start: int, guess: int, end: int)
     With a machine half a turn out, clearing hardly raises the magnitudes around it, but it still turns their phasors.
     """
     total = lately = 0.0
+    ratio = 9 + 60 / va.shape[1] if va.shape[1] else 0.0  # the fewer the buses, the more their noise scatters
     for row in range(start + 5, min(guess + 4, end)):
         bend = 0.0
         for bus in range(va.shape[1]):
             turn = wrapped(va[row, bus] - va[row - 1, bus]) - wrapped(va[row - 1, bus] - va[row - 5, bus]) / 4
             bend += turn**2 if turn == turn and vm[row - 1, bus] > 0.1 else 0.0
-        if row >= max(guess - 12, start + 10) and bend > _TURN_RATIO * max(total / (row - start - 5), lately, 1e-4):
+        if row >= max(guess - 12, start + 10) and bend > ratio * max(total / (row - start - 5), lately, 1e-4):
             return row
         total, lately = total + bend, 0.6 * lately + 0.4 * bend
     return -1

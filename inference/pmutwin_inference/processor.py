@@ -49,7 +49,7 @@ class Processor:
         self.source, self.model = source, model
         self.evidence: deque[Evidence] = deque(maxlen=_KEPT)
         self.outcomes: deque[Revision] = deque(maxlen=_KEPT)
-        self.quiet: Summaries | None = None  # the operating point behind the latest ranking
+        self.quiet: Summaries | None = None  # what the latest ranking saw, unless that was just after a fault
         self.timeline = Timeline()
         self._rank, self._rank_at_ns = rank, 0
         self._despiker, self._detector = Despiker(), Detector(self._grid_hz)
@@ -160,7 +160,8 @@ class Processor:
         self._rank_at_ns = now_ns + (NS if quiet else NS // 3)
         if quiet is None:
             return []
-        self.quiet = summary = summarise_quiet(quiet)
+        summary = summarise_quiet(quiet)
+        self.quiet = summary if now_ns > self._swinging_until_ns else None  # a line that has just tripped may reclose
         if _unfit(model, quiet, summary):
             return []
         cct_s = model.screen(summary)[0]

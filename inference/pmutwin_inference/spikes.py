@@ -12,29 +12,37 @@ _NOISE_MULTIPLE = 6.5  # of the median jump, which white noise on a hundred chan
 
 
 @compiled
-def _lone_jump(now: np.ndarray, before: np.ndarray) -> int:
-    """The channel that has jumped by itself, or -1."""
-    jumps, known, bus, largest, second = np.empty(len(now)), 0, -1, 0.0, 0.0
+def _usual_jump(now: np.ndarray, before: np.ndarray) -> float:
+    jumps, known = np.zeros(len(now)), 0
+    for channel in range(len(now)):
+        jumps[known] = abs(now[channel] - before[channel])
+        known += jumps[known] == jumps[known]
+    return middle(jumps[:known]) if known >= 3 else np.nan
+
+
+@compiled
+def _lone_jump(now: np.ndarray, before: np.ndarray, earlier: np.ndarray) -> int:
+    """The channel that has jumped while the others moved no more than they did a frame ago, or -1."""
+    bus, largest, second, usual = -1, 0.0, 0.0, _usual_jump(now, before)
     for channel in range(len(now)):
         jump = np.float64(abs(now[channel] - before[channel]))
         if jump == jump:
-            jumps[known], known, second = jump, known + 1, max(second, min(jump, largest))
+            second = max(second, min(jump, largest))
             if jump > largest:
                 bus, largest = channel, jump
-    if known < 3 or second > 0.5 * largest:
-        return -1
-    return bus if second < 0.1 * largest or (known >= 9 and second < _NOISE_MULTIPLE * middle(jumps[:known])) else -1
+    noise = _NOISE_MULTIPLE * min(usual, _usual_jump(before, earlier))
+    return bus if usual == usual and second < min(0.5 * largest, max(0.1 * largest, noise)) else -1
 
 
 @compiled
 def _despike(vm: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """`kept` has the frame before, as it was passed on and as it came. `vm` is copied only if it has a spike."""
-    out, passed, came = vm, kept[0], kept[1]
+    """`kept` has the last frame as passed on and as it came, and the one before."""
+    out, passed, came, earlier = vm, kept[0], kept[1], kept[2]
     for k in range(len(vm)):
         jumped = 0
         for bus in range(len(passed)):
             jumped += abs(vm[k, bus] - passed[bus]) > _LEAST_JUMP_PU
-        bus = _lone_jump(vm[k], passed) if jumped else -1
+        bus = _lone_jump(vm[k], passed, earlier) if jumped else -1
         least = _LEAST_JUMP_PU if passed[bus] > _FAULTED_PU else _LEAST_FAULTED_JUMP_PU
         if (
             bus >= 0 and min(abs(vm[k, bus] - came[bus]), abs(vm[k, bus] - passed[bus])) > least
@@ -42,7 +50,7 @@ def _despike(vm: np.ndarray, kept: np.ndarray) -> np.ndarray:
             out = vm.copy() if out is vm else out
             out[k, bus] = passed[bus]
         for bus in range(len(passed)):
-            passed[bus], came[bus] = out[k, bus], vm[k, bus]
+            earlier[bus], passed[bus], came[bus] = passed[bus], out[k, bus], vm[k, bus]
     return out
 
 
@@ -54,5 +62,5 @@ class Despiker:
 
     def feed(self, block: FrameBlock) -> FrameBlock:
         if self._kept is None:
-            self._kept = np.full((2, len(block.buses)), np.nan, np.float32)
+            self._kept = np.full((3, len(block.buses)), np.nan, np.float32)
         return FrameBlock(block.buses, block.time_ns, _despike(block.vm_pu, self._kept), block.va_rad)

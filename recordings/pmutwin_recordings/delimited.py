@@ -70,6 +70,8 @@ def csv_batches(path: Path, layout: Layout, notes: dict[str, str]) -> Batches:
                     f"In {path.name}, {name!r} holds {bad.iloc[0][:30]!r}{where}, which is not a plain number. "
                     "Correct or empty that cell."
                 )
+        if text and frame.loc[~timed, list(numbers)].notna().all(axis=1).any():  # data, and not a header or a footer
+            notes["times"] = "rows with no time that can be read were skipped"
         return pa.Table.from_pandas(frame[timed] if text else frame, preserve_index=False)
 
     def chunks() -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from urllib.error import HTTPError
 import numpy as np
 import pyarrow as pa
 from pmutwin_core.errors import PmutwinError
-from pmutwin_core.frames import FrameBlock, about_reference
+from pmutwin_core.frames import FrameBlock
 from pmutwin_core.messages import Event, Verdict
 
 from pmutwin_streams.bus import log
@@ -161,7 +161,7 @@ def _traces(source: str, clock: WallClock, block: FrameBlock) -> bytes:
     block, wall_ms = block[kept], wall_ms[kept]
     quantities = {
         "pmutwin_voltage_pu": block.vm_pu,
-        "pmutwin_angle_degrees": np.degrees(about_reference(block.vm_pu, block.va_rad)),
+        "pmutwin_angle_degrees": block.shown_deg,
     }
     return b"".join(
         encode_series({"__name__": name, "source": source, "bus": str(bus)}, wall_ms, values[:, k])

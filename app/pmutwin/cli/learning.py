@@ -24,6 +24,7 @@ def _show_scores(results: list[dict[str, Any]]) -> None:
             "False alarms": "false_alarms",
             "Uncertain": "uncertain",
             "Cannot assess": "cannot_assess",
+            "Not detected": "undetected",
             "Final verdict": "final_accuracy",
         }
         times = {"CCT error": "cct_mae_s"}

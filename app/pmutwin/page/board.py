@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from pmutwin_core.frames import SHOWN_AFTER_NS, FrameBlock, about_reference, decode_frames, encode_frames
+from pmutwin_core.frames import SHOWN_AFTER_NS, FrameBlock, decode_frames, encode_frames
 from pmutwin_core.messages import Answered, Event, Notice, Ranking, Revision, Status, Verdict, identity
 from pmutwin_inference.revisions import settle
 from pmutwin_streams.bus import Bus, Topic
@@ -27,8 +27,7 @@ _KEPT_FRAMES, _FRAMES_A_TICK = 1500, 600
 
 def traces(block: FrameBlock) -> dict[str, Any]:
     """For the browser: times in milliseconds, and float32 values bus by bus, which JSON carries as base64."""
-    angles = np.degrees(about_reference(block.vm_pu, block.va_rad))
-    vm, va = (np.ascontiguousarray(values.T, "<f4").tobytes() for values in (block.vm_pu, angles))
+    vm, va = (np.ascontiguousarray(values.T, "<f4").tobytes() for values in (block.vm_pu, block.shown_deg))
     return {"buses": block.buses, "ms": (block.time_ns // 10**4 / 100).tolist(), "vm": vm, "va": va}
 
 

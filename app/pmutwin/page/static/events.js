@@ -13,7 +13,9 @@ const angles = new Chart(byId("detail-angles"), { yRange: angleRange });
 export const events = new Map();
 
 const lasted = ({ twin, fault_s, cleared_s }) => (twin?.matched ? twin.duration_s : cleared_s == null ? null : cleared_s - fault_s);
-const cct = ({ cct_s, twin }) => (cct_s >= 0.64 && !twin?.cct_s ? `over ${milliseconds(cct_s)}` : milliseconds(cct_s));
+const over = ({ cct_s, twin }) => (cct_s >= 0.64 && !twin?.cct_s ? "over " : "");
+const cct = (verdict) => over(verdict) + milliseconds(verdict.cct_s);
+const margin = (verdict) => over(verdict) + milliseconds(verdict.margin_s, true);
 const finding = (twin) => (!twin ? "" : !twin.matched ? "no match" : twin.fault + (twin.trip ? `, trip ${twin.trip}` : ""));
 
 function explanation(verdict) {
@@ -35,7 +37,7 @@ function truth(label) {
 function fillRow(entry) {
   const { latest, row } = entry;
   const [text, className] = truth(entry.label);
-  const cells = [percent(latest.p_unstable), milliseconds(lasted(latest)), cct(latest), milliseconds(latest.margin_s, true), finding(latest.twin)];
+  const cells = [percent(latest.p_unstable), milliseconds(lasted(latest)), cct(latest), margin(latest), finding(latest.twin)];
   while (row.children.length > 1) row.lastChild.remove();
   row.append(
     element("td", { className: latest.verdict }, ANSWERS[latest.verdict]),
@@ -71,7 +73,7 @@ export function showLatest() {
   setText("answer", ANSWERS[latest.verdict], latest.verdict);
   setText("lasted", milliseconds(lasted(latest)));
   setText("cct", cct(latest));
-  setText("margin", milliseconds(latest.margin_s, true));
+  setText("margin", margin(latest));
   setText("explained", explanation(latest));
   setText("truth", text && `Truth: ${text}`, className);
 }
