@@ -157,14 +157,15 @@ def test_our_client_gets_verdicts_from_our_server_and_reconnects(start, stable, 
     for result, name in ((stable, "stable.csv"), (unstable, "unstable.csv")):
         result.save(name)
 
-    def serve(name):
-        server = start("replay", name, "--c37118", port, "--speed", 8, "--port", 0)
+    def serve(name, *more):
+        server = start("replay", name, "--c37118", port, "--speed", 8, "--port", 0, *more)
         server.wait_for("Waiting for a C37.118 client")
         return server
 
     first = serve("stable.csv")
     client = start("replay", f"tcp://127.0.0.1:{port}", "--json", "--port", 0)
-    assert first.wait() == serve("unstable.csv").wait() == 0
+    # The first server's clock has run ahead, and frames that are stamped just behind it would count as late.
+    assert first.wait() == serve("unstable.csv", "--clock-offset", 30).wait() == 0
     assert until(lambda: len(client.of("verdict")) == 2)
     assert [event["verdict"] for event in client.of("verdict")] == ["stable", "unstable"]
     assert client.stop() == 0
