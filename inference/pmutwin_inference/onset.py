@@ -37,20 +37,6 @@ def noise_sigma(values: np.ndarray) -> float:
 
 
 @compiled
-def swing_pu(vm: np.ndarray) -> float:
-    """How far a magnitude typically lies from its median, at the bus where that is most. Spikes hardly count."""
-    known = np.empty(len(vm))
-    widest = 0.0
-    for bus in range(vm.shape[1]):
-        count = 0
-        for value in vm[:, bus]:
-            known[count], count = value, count + (value == value)
-        if count and known[:count].std() > widest:  # the cheap test first
-            widest = max(widest, middle(np.abs(known[:count] - middle(known[:count]))))
-    return widest
-
-
-@compiled
 def _is_fault(vm: np.ndarray, row: int, start: int, end: int, mean: np.ndarray, deviation: np.ndarray) -> bool:
     sigma = noise_sigma(vm[start:end]) * np.sqrt(1 + 4 / (end - start))
     sudden = lowered = channels = 0

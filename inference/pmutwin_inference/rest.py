@@ -8,7 +8,8 @@ import numpy as np
 from pmutwin_core.frames import NS, FrameBlock
 
 from pmutwin_inference.compiling import compiled, wrapped
-from pmutwin_inference.onset import noise_sigma, swing_pu
+from pmutwin_inference.onset import noise_sigma
+from pmutwin_inference.vectors import middle
 
 DEAD_PU = 0.2
 _LEAST_QUIET_S = 0.15
@@ -51,6 +52,20 @@ def column_means(values: np.ndarray) -> np.ndarray:
     return means
 
 
+@compiled
+def _swings(values: np.ndarray, limit: float) -> bool:
+    """Whether any column typically lies this far from its median. Spikes hardly count."""
+    known = np.empty(len(values))
+    for column in values.T:
+        count = 0
+        for value in column:
+            known[count], count = value, count + (value == value)
+        scatters = count and known[:count].std() >= limit  # the cheap test first
+        if scatters and middle(np.abs(known[:count] - middle(known[:count]))) >= limit:
+            return True
+    return False
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Rest:
     """`phasors` is (2, buses): mean magnitudes and angles, and NaN for a channel that is missing or dead."""
@@ -69,7 +84,7 @@ class Rest:
         vm_noise, va_noise = noise_sigma(frames.vm_pu), noise_sigma(angles)
         steady = (
             frames.time_ns[-1] - frames.time_ns[0] >= _LEAST_QUIET_S * NS
-            and swing_pu(frames.vm_pu) < _MOST_SWING_PU + 1.2 * vm_noise
-            and swing_pu(angles) < _MOST_SWING_RAD + 1.5 * va_noise
+            and not _swings(frames.vm_pu, _MOST_SWING_PU + 1.2 * vm_noise)
+            and not _swings(angles, _MOST_SWING_RAD + 1.5 * va_noise)
         )
         return Rest(frames, phasors, vm_noise, va_noise, bool(steady))

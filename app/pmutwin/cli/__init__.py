@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call into the Python API, which it imports only as it runs."""
 
+import atexit
 import gc
 import io
 import logging
@@ -29,7 +30,9 @@ app.add_typer(learning.models, name="models")
 def main() -> None:
     # Our matrices are small, and idle BLAS threads spin on the cores that our own threads need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(50_000)  # the libraries' imports make many objects and little garbage
+    # The libraries' imports make many objects and little garbage, so sweeping them costs a third of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale, as JSON requires
