@@ -41,7 +41,10 @@ log = logging.getLogger("pmutwin")
 
 @dataclass(frozen=True)
 class Outlets:
-    """Where a run shows itself. `watch` names the sources whose waveforms go to `prometheus`."""
+    """Where a run shows itself. `watch` names the sources whose waveforms go to `prometheus`.
+
+    An exception in `on_event` ends the run, and reaches its caller.
+    """
 
     host: str = "127.0.0.1"
     port: int | None = None
@@ -62,12 +65,21 @@ class Rig:
         self._board: Board | None = None
         port = default_port if outlets.port is None else outlets.port
         self._socket = None if port is None else stack.enter_context(claim_port(outlets.host, port))
-        if on_event := outlets.on_event:
+        self._failures: asyncio.Queue[Exception] = asyncio.Queue()
+        if outlets.on_event:
+            bus.listen_to_events(Topic.EVENTS, self._report)
+            self.tasks.append(self._raise_failure)
 
-            async def report(event: Event) -> None:
-                on_event(event)
+    async def _report(self, event: Event) -> None:
+        """The bus would skip the event and go on, though nobody may be listening, as after `| head`."""
+        assert self.outlets.on_event
+        try:
+            self.outlets.on_event(event)
+        except Exception as error:
+            self._failures.put_nowait(error)
 
-            bus.listen_to_events(Topic.EVENTS, report)
+    async def _raise_failure(self) -> None:
+        raise await self._failures.get()
 
     async def add_processor(
         self, shelf: Shelf, folder: Path, recordings: Sequence[str], **options: Any
@@ -140,6 +152,8 @@ class Rig:
         if self.processor:
             await self.processor.finish()
         await self.bus.drain()
+        if not self._failures.empty():
+            await self._raise_failure()
 
 
 @asynccontextmanager
