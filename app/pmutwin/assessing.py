@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pmutwin_core.errors import PmutwinError
-from pmutwin_core.files import require_writable
+from pmutwin_core.files import HTML, require_writable
 from pmutwin_core.frames import FrameBlock
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Answer, Revision, TwinCheck, Verdict
@@ -132,8 +132,7 @@ def assess(
     impairments = Impairments(snr_db, seed=seed)
     if grid:
         Registry(grid_name(grid)).card()
-    if report:
-        require_writable(Path(report))
+    require_writable(report, HTML)
     shelf, examined = (
         Shelf.of(grid_name(grid) if grid else None, twin=twin),
         dict[tuple[Path, ...], tuple[str, Findings]](),

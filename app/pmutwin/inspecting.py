@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from pmutwin_core.errors import PmutwinError
-from pmutwin_core.files import replacing
+from pmutwin_core.files import PLOT, replacing, require_writable
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_inference.processor import Evidence, Processor
 from pmutwin_recordings import open_recording
@@ -83,6 +83,8 @@ def inspect(
         )
     if write_map and Path(write_map).exists():
         raise PmutwinError(f"{write_map} exists, and may hold your edits. Choose another name.")
+    require_writable(write_map)
+    require_writable(plot, PLOT)
     recording = open_recording(file, Path(map) if map else None)
     valid, gaps_ns, edges_ns, drawn = 0, list[int](), list[int](), list[FrameBlock]()
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pmutwin_core.errors import PmutwinError, require_between
-from pmutwin_core.files import replacing
+from pmutwin_core.files import PLOT, replacing, require_writable
+from pmutwin_core.impairments import CLEAN, Impairments, amend
 from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.bundle import Card
 from pmutwin_trainer.registry import Registry
 
 if TYPE_CHECKING:
     import pandas as pd
-    from pmutwin_core.impairments import Impairments
     from pmutwin_simulator.dataset import DatasetFile
     from pmutwin_simulator.scenario import Scenario
     from pmutwin_trainer.scores import Scores
@@ -41,15 +41,21 @@ def _registry(grid: PathLike) -> Registry:
     return registry
 
 
-def _open(data: PathLike) -> DatasetFile:
+def _open(data: PathLike, grid: PathLike | None, scenario: Scenario | PathLike | None) -> DatasetFile:
+    from pmutwin_simulator.catalog import grid_name
     from pmutwin_simulator.dataset import DatasetFile
+    from pmutwin_simulator.scenario import load_scenario
 
-    return DatasetFile(Path(data))
+    file = DatasetFile(Path(data))
+    whole, own = file.study.whole_grid, file.study.scenario
+    if (grid and grid_name(grid) != whole.name) or (scenario and load_scenario(whole, scenario) != own):
+        raise PmutwinError(f"{data} holds faults of {whole.name} in {own.name}. Leave out --grid and --scenario.")
+    return file
 
 
 def train(
-    grid: PathLike = "ieee39",
-    scenario: Scenario | PathLike = "base",
+    grid: PathLike | None = None,
+    scenario: Scenario | PathLike | None = None,
     n: int = 100_000,
     *,
     seed: int = 0,
@@ -60,12 +66,19 @@ def train(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Card:
-    """Trains on `n` simulated events, or on a dataset's faults, and makes the model the grid's active one."""
+    """Trains on `n` simulated events, or on a dataset's faults, and makes the model the grid's active one.
+
+    The grid and scenario are the dataset's, or by default `ieee39` and `base`.
+    """
     from pmutwin_simulator.catalog import load_grid
     from pmutwin_simulator.scenario import load_scenario
     from pmutwin_simulator.study import Study
 
-    source = _open(data) if data else Study(whole := load_grid(grid), load_scenario(whole, scenario))
+    source = (
+        _open(data, grid, scenario)
+        if data
+        else Study(whole := load_grid(grid or "ieee39"), load_scenario(whole, scenario or "base"))
+    )
     from pmutwin_trainer.training import train_bundle
 
     registry = Registry((source if isinstance(source, Study) else source.study).grid.name)
@@ -76,7 +89,7 @@ def train(
         seed,
         buses=tuple(buses) if buses else None,
         epochs=epochs,
-        regressor=regressor,
+        regressor=regressor.lower(),
         jobs=jobs,
         progress=progress,
     )
@@ -84,15 +97,15 @@ def train(
 
 
 def evaluate(
-    grid: PathLike = "ieee39",
-    scenario: Scenario | PathLike = "base",
+    grid: PathLike | None = None,
+    scenario: Scenario | PathLike | None = None,
     n: int = 5000,
     *,
     seed: int = 0,
     data: PathLike | None = None,
     snr_db: float | Sequence[float | None] | None = None,
     rate_hz: float = 100.0,
-    impairments: Impairments | None = None,
+    impairments: Impairments = CLEAN,
     lost: float = 0.0,
     twin: bool = False,
     model: str | None = None,
@@ -102,9 +115,8 @@ def evaluate(
 ) -> list[Scores]:
     """Scores the active model through the real processor: one result for each SNR, on the same faults.
 
-    `lost` is the share of channels to lose, chosen afresh for each event.
+    `impairments` add to the scenario's. `lost` is the share of channels to lose, chosen afresh for each event.
     """
-    from pmutwin_core.impairments import amend
     from pmutwin_inference.model import Model
     from pmutwin_simulator.grid import decode_grid
     from pmutwin_simulator.scenario import load_scenario
@@ -114,11 +126,14 @@ def evaluate(
     from pmutwin_trainer.scoring import judge_events
 
     require_between("The share of lost channels", lost, 0, 1)
-    file = _open(data) if data else None
-    bundle = (Registry(file.study.grid.name) if file else _registry(grid)).load(model)
+    require_writable(plot, PLOT)
+    file = _open(data, grid, scenario) if data else None
+    bundle = (Registry(file.study.grid.name) if file else _registry(grid) if grid else _holder("ieee39", model)).load(
+        model
+    )
     whole = decode_grid(bundle.files["grid.json"])
-    study = file.study if file else Study(whole, load_scenario(whole, scenario))
-    base = impairments or study.scenario.impairments
+    study = file.study if file else Study(whole, load_scenario(whole, scenario or "base"))
+    base = impairments.over(study.scenario.impairments)
     levels = list(snr_db) if isinstance(snr_db, Sequence) else [base.snr_db if snr_db is None else snr_db]
     conditions = [Conditions(rate_hz, amend(base, {"snr_db": level}), lost) for level in levels]
     tables = judge_events(Model(bundle), file or study, conditions, n, seed, jobs, progress, twin=twin)
@@ -156,8 +171,8 @@ def update(
     from pmutwin_trainer.updating import DEFAULT_SAMPLES, Recipe, Update
 
     recipe = Recipe(
-        method,
-        method == "scp" if rehearse is None else rehearse,
+        method.lower(),
+        method.lower() == "scp" if rehearse is None else rehearse,
         DEFAULT_SAMPLES if n is None else n,
         tolerance=tolerance,
         seed=seed,
@@ -183,7 +198,7 @@ def models(grid: PathLike | None = None) -> pd.DataFrame:
 
 def _holder(grid: PathLike, model: str | None) -> Registry:
     """A model's name starts with its grid's."""
-    return _registry(model.rsplit("-", 2)[0] if model and model.count("-") >= 2 else grid)
+    return _registry(model.partition("-v")[0] if model and "-v" in model else grid)
 
 
 def model_card(model: str | None = None, grid: PathLike = "ieee39") -> Card:
@@ -198,6 +213,6 @@ def rollback(model: str | None = None, grid: PathLike = "ieee39") -> Card:
 def export(path: PathLike, model: str | None = None, grid: PathLike = "ieee39") -> Card:
     """Writes the bundle: a ZIP of ONNX files, safetensors and the card."""
     bundle = _holder(grid, model).load(model)
-    with replacing(Path(path)) as draft:
+    with replacing(Path(path), (".zip", "")) as draft:
         draft.write_bytes(bundle.to_bytes())
     return bundle.card

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.impairments import CLEAN, Impairments, amend
-from pmutwin_core.messages import Control
+from pmutwin_core.messages import LONGEST_NAME, Control
 from pmutwin_inference.drift import DEFAULT_LEVEL
 from pmutwin_recordings import open_recording
 from pmutwin_simulator.catalog import grid_name, load_grid
@@ -37,6 +37,10 @@ def _recordings(folder: PathLike | None) -> dict[str, Path]:
         raise PmutwinError(f"{folder} is not a folder. Give one that holds recordings.")
     files = sorted(EXAMPLES.iterdir()) + (sorted(Path(folder).iterdir()) if folder else [])
     return {path.name: path for path in files if path.is_file() and not path.name.startswith(".")}
+
+
+def _require_events(events: int | None) -> None:
+    require_between("The number of events", 1 if events is None else events, 1, 1e9)
 
 
 def _scratch_registry(stack: AsyncExitStack, grid: PathLike) -> Registry:
@@ -65,7 +69,7 @@ def demo(
 
     After `drift_after` faults the grid changes to `change_to`, by default its `outage` scenario.
     """
-    require_between("The number of events", 1 if events is None else events, 1, 1e9)
+    _require_events(events)
     require_between("--drift-after", drift_after or 0, 0, 1e9)
     whole, impairments = load_grid(grid), Impairments(snr_db, seed=seed) if snr_db is not None else CLEAN
     change_to = change_to or ("outage" if "outage" in bundled_scenarios(whole) else None)
@@ -109,8 +113,14 @@ def replay(
     """Plays a recording, a live C37.118 stream or a scenario file into the twin in this process, or into Kafka.
 
     With `c37118`, it also serves the frames on that TCP port, and waits for a client before it starts.
+    `impairments` add to a scenario's, and their seed also draws its faults.
     """
     is_scenario = str(source).lower().endswith(".toml")
+    _require_events(events)
+    if events and not is_scenario:
+        raise PmutwinError(f"--events counts the faults of a scenario, and {source} is a recording. Leave it out.")
+    if map and is_scenario:
+        raise PmutwinError(f"--map names a recording's columns, and {source} is a scenario. Leave it out.")
     recording = None if is_scenario else open_recording(source, Path(map) if map else None)
     shelf = Shelf.of(grid_name(grid or "ieee39") if grid or is_scenario else None)
     known = shelf.grid_of(recording.buses) if recording else None
@@ -123,12 +133,17 @@ def replay(
             if recording:
                 grid_hz = shelf.model(known).card.grid_hz if known else 60.0
                 player, _ = rig.add_player(
-                    name or Path(str(source)).stem, "max" if recording.live else speed, impairments, grid_hz
+                    name or Path(str(source)).stem[:LONGEST_NAME],
+                    "max" if recording.live else speed,
+                    impairments,
+                    grid_hz,
                 )
                 player.expect(recording.buses)
                 programme, rate_hz = Programme(player, None, files, recording), recording.frame_rate_hz
             else:
-                programme = await rig.add_simulator(grid or "ieee39", source, name, speed, impairments, None, files)
+                programme = await rig.add_simulator(
+                    grid or "ieee39", source, name, speed, impairments, impairments.seed or None, files
+                )
                 player, rate_hz, grid_hz = programme.player, 100.0, load_grid(grid or "ieee39").frequency_hz
             if not kafka:
                 await rig.add_processor(shelf, home(), list(programme.names))
@@ -147,7 +162,7 @@ def replay(
                 if server:
                     await server.started.wait()
                 await programme.play_own(loop=loop) if recording else await programme.play_faults(
-                    None if loop else events or 20
+                    events or (None if loop else 20)
                 )
                 if outlets.browser and not kafka:
                     log.info("The replay has ended. The page stays open until Ctrl-C.")
@@ -179,6 +194,7 @@ def serve(
     """Runs one service until it is stopped. A processor with no grid named serves every grid that has a model."""
     if role not in SERVICE_PORTS:
         raise PmutwinError(f"There is no service {role!r}. Choose {', '.join(SERVICE_PORTS)}.")
+    _require_events(events)
     if grid and not (Registry(grid_name(grid)).active_name() and role != "simulator"):
         load_grid(grid)
 

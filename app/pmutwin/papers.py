@@ -23,6 +23,8 @@ def reproduce(
     if paper not in _STUDIES:
         raise PmutwinError(f"There is no study {paper!r}. Choose {' or '.join(_STUDIES)}.")
     require_between("The seed", seed, 0, 2**31)
+    if Path(folder).is_file():
+        raise PmutwinError(f"{folder} is a file. Name a folder for the report and its tables.")
     Path(folder).mkdir(parents=True, exist_ok=True)
     path = Path(folder) / f"{paper}.html"
     require_writable(path)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from pmutwin_core.errors import PmutwinError
-from pmutwin_core.files import replacing
+from pmutwin_core.files import PLOT, replacing
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_trainer.figures import new_figure, plain
 
@@ -23,9 +22,7 @@ _PREDICTED_BUSES, _RANKED = 4, 30
 
 
 def save(figure: Figure, path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise PmutwinError(f"A plot's name ends in .png, .svg or .pdf, and {path.name} does not.")
-    with replacing(path) as draft:
+    with replacing(path, PLOT) as draft:
         figure.savefig(draft, dpi=130)
 
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pmutwin_core.errors import require_between
-from pmutwin_core.impairments import CLEAN, Impairments
+from pmutwin_core.errors import PmutwinError, require_between
+from pmutwin_core.impairments import Impairments
 from pmutwin_core.messages import Event
 from pmutwin_recordings.native import ParquetRecorder
 from pmutwin_simulator.catalog import load_grid
@@ -106,6 +106,10 @@ class Rig:
         player, recorder = Player(self.bus, source, MAX_SPEED if speed == "max" else speed, impairments, grid_hz), None
         self.tasks.append(player.keep_reporting)
         if self.outlets.record:
+            if Path(self.outlets.record).is_file():
+                raise PmutwinError(
+                    f"{self.outlets.record} exists, and may be a run's only record. Choose another name."
+                )
             recorder = ParquetRecorder(Path(self.outlets.record))
             self.stack.callback(recorder.close)
             player.taps.append(recorder.add_frames)
@@ -127,7 +131,7 @@ class Rig:
         player, recorder = self.add_player(
             source or whole.name,
             speed,
-            chosen.impairments if impairments.without("seed") == CLEAN else impairments,
+            impairments.over(chosen.impairments),
             whole.frequency_hz,
         )
         player.expect(whole.bus_numbers)

@@ -93,6 +93,8 @@ def simulate(
     duration_s: float = 0.12,
     *,
     faults: Sequence[Fault] = (),
+    fault_r_pu: float | None = None,
+    fault_x_pu: float | None = None,
     load: float = 1.0,
     wind: float = 0.0,
     solar: float = 0.0,
@@ -108,7 +110,8 @@ def simulate(
 ) -> Simulated:
     """Simulates one contingency, after a quiet second. With none named, it takes an example.
 
-    The seed sets the noise, and where between two frames the fault starts.
+    `fault_r_pu` and `fault_x_pu` hold for every fault. The seed sets the noise, and where between two frames
+    the fault starts.
     """
     flow, point, _ = _operate(grid, scenario, classical, load, wind, solar)
     left, rule, random = flow.grid, Rule(limit_deg, horizon_s), generator(seed, Purpose.STREAMING)
@@ -122,6 +125,7 @@ def simulate(
         if left.name == "ieee39"
         else next(examples, Contingency.at_bus(left.buses[0].number))
     )
+    contingency = contingency.through(fault_r_pu, fault_x_pu)
     duration_s, phase = duration_s if contingency.faults else 0.0, random.uniform(0.05, 0.95, 1)
     (frames,), traces = recorder.record(
         left, choose_engine(flow, [contingency], engine), Trials.at(point, [0], duration_s), phase, horizon_s
@@ -159,6 +163,8 @@ def cct(
     trip: str | Sequence[str] | None = None,
     *,
     faults: Sequence[Fault] = (),
+    fault_r_pu: float | None = None,
+    fault_x_pu: float | None = None,
     load: float = 1.0,
     wind: float = 0.0,
     solar: float = 0.0,
@@ -184,6 +190,7 @@ def cct(
         listed = [Contingency((Fault(bus),), named.trips) for bus in left.branch(named.trips[0]).ends]
     else:
         listed = [named] if named else list(chosen.contingencies) or line_end_contingencies(left)
+    listed = [each.through(fault_r_pu, fault_x_pu) for each in listed]
     islanding = {
         trips: left.islands_machines([left.branch(name) for name in trips]) for trips in {each.trips for each in listed}
     }

@@ -33,6 +33,10 @@ class Impairments(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         require_between("The clock offset (s)", self.clock_offset_s, -30, 30)
         require_between("The seed", self.seed, 0, 2**63 - 1)
 
+    def over(self, others: "Impairments") -> "Impairments":
+        """These where they are set, and the others elsewhere."""
+        return amend(others, msgspec.to_builtins(self))
+
     def without(self, *names: str) -> "Impairments":
         return msgspec.structs.replace(self, **{name: getattr(CLEAN, name) for name in names})
 

@@ -1,5 +1,6 @@
 """Everything on a stream that is not frames, and its wire form: JSON with a `type` and a format version."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -8,6 +9,7 @@ from pmutwin_core.errors import MalformedMessage
 from pmutwin_core.frames import WIRE_VERSION
 
 Answer = Literal["stable", "unstable", "uncertain", "cannot_assess"]
+LONGEST_NAME = 100
 
 
 class _Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -172,6 +174,10 @@ class Status(_Message, frozen=True, kw_only=True, tag="status"):
 
 Event = Verdict | Revision | Label | Drift | ModelChange | Ranking | Notice | Control | Answered | Status
 _DECODER = msgspec.json.Decoder(Event)
+
+
+def is_source_name(text: str) -> bool:
+    return len(text) <= LONGEST_NAME and bool(re.fullmatch(r"[^\x00-\x1f]+", text))
 
 
 def identity(event: Event) -> tuple[object, ...] | None:

@@ -125,7 +125,7 @@ class Processor:
         snr_db = round(-20 * math.log10(disturbance.rest.vm_noise), 1) if disturbance.rest.vm_noise > 1e-6 else None
         fields: dict[str, Any] = {"reason": disturbance.problem}
         if not model or disturbance.rest.frames.buses != model.card.buses:
-            whose = f"those of {model.card.grid}" if model else "those of a grid that has a model"
+            whose = f"those of {model.card.grid}" if model else "those of a grid whose model is in use"
             fields["reason"] = f"these channels are not {whose}"
         elif not disturbance.problem:
             summary = summarise(disturbance, model.card.grid_hz)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from pmutwin_core.files import replacing, require_writable
+from pmutwin_core.files import CSV, PARQUET, replacing, require_writable
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Label
 
@@ -26,7 +26,7 @@ def native_table(block: FrameBlock) -> tuple[list[str], np.ndarray]:
 
 def write_csv(path: Path, block: FrameBlock) -> None:
     names, values = native_table(block)
-    with replacing(path) as draft:
+    with replacing(path, CSV + PARQUET) as draft:
         np.savetxt(draft, values, "%.6f", ",", header=",".join(names), comments="")
 
 
@@ -34,7 +34,7 @@ class ParquetRecorder:
     """Keeps frames exactly as they were sent, with their labels. The file is whole once it is closed."""
 
     def __init__(self, path: Path) -> None:
-        require_writable(path)
+        require_writable(path, (*PARQUET, ""))
         self._path, self._draft = path, path.with_name(f"{path.name}.partial")
         self._blocks: list[FrameBlock] = []
         self._labels: list[Label] = []
@@ -76,7 +76,7 @@ class ParquetRecorder:
 
 
 def write_recording(path: Path, block: FrameBlock) -> None:
-    if path.suffix.lower() != ".parquet":
+    if path.suffix.lower() not in PARQUET:
         return write_csv(path, block)
     recorder = ParquetRecorder(path)
     recorder.add_frames(block)

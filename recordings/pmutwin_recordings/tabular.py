@@ -113,6 +113,10 @@ def _open_one(path: Path, mapping: Map) -> Table:
         raise PmutwinError(
             f"{path.name} is cut short, and Parquet keeps its index at the end. Copy or record it again."
         ) from None
+    if {"window_vm", "prefault_vm"} <= set(parquet.schema_arrow.names):
+        raise PmutwinError(
+            f"{path.name} is a dataset, and not a recording. Give it to `evaluate` or `train` as --data."
+        )
     header = msgspec.json.decode((parquet.metadata.metadata or {}).get(METADATA_KEY, b"{}"), type=Header)
     if header.version > FORMAT_VERSION:
         raise PmutwinError(f"{path.name} comes from a newer pmutwin (format {header.version}). Upgrade to read it.")

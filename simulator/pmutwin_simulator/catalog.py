@@ -46,6 +46,7 @@ def load_grid(grid: Grid | str | Path) -> Grid:
 
 
 def engine_name(grid: Grid, name: str) -> str:
+    name = name.lower()
     if name not in ("auto", "fast", "andes"):
         raise PmutwinError(f"There is no engine {name!r}. Choose auto, fast or andes.")
     if name == "auto" and grid.andes_only:

@@ -69,6 +69,11 @@ class Contingency(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def trip(self) -> str | None:
         return ",".join(self.trips) or None
 
+    def through(self, r_pu: float | None, x_pu: float | None) -> Contingency:
+        """With every fault's resistance and reactance set, where they are given."""
+        given = {name: value for name, value in (("r_pu", r_pu), ("x_pu", x_pu)) if value is not None}
+        return Contingency(tuple(msgspec.structs.replace(each, **given) for each in self.faults), self.trips)
+
     def opened(self, grid: Grid) -> list[Branch]:
         return list(dict.fromkeys(map(grid.branch, self.trips)))
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pmutwin_core.errors import PmutwinError
-from pmutwin_core.files import replacing, require_writable
+from pmutwin_core.files import PARQUET, replacing, require_writable
 from pmutwin_core.impairments import Impairments
 from pmutwin_core.progress import Progress, silent
 
@@ -96,7 +96,7 @@ def write_dataset(
     progress: Progress = silent,
 ) -> DatasetSummary:
     """Finished pieces wait in a folder beside `path`, so that the same call resumes after an interruption."""
-    require_writable(path)
+    require_writable(path, (*PARQUET, ""))
     grid = msgspec.structs.replace(study.whole_grid, case_file=None)
     header = msgspec.json.encode(_Header(FORMAT_VERSION, grid, study.scenario, seed, samples, cct))
     folder = path.with_name(f"{path.name}.{hashlib.sha256(header).hexdigest()[:8]}.parts")

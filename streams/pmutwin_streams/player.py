@@ -13,7 +13,7 @@ import numpy as np
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.frames import MAX_MESSAGE_BYTES, NS, FrameBlock, encode_frames
 from pmutwin_core.impairments import CLEAN, Impairments, amend
-from pmutwin_core.messages import Answered, Control, Event, Status
+from pmutwin_core.messages import LONGEST_NAME, Answered, Control, Event, Status, is_source_name
 from pmutwin_simulator.impair import Impairer
 
 from pmutwin_streams.bus import Bus, Topic
@@ -44,6 +44,8 @@ class Player:
         *,
         obeys: bool = True,
     ) -> None:
+        if not is_source_name(source):
+            raise PmutwinError(f"A source's name has 1 to {LONGEST_NAME} printable characters. Choose another.")
         self.bus, self.source, self.speed, self.paused = bus, source, require_speed(speed), False
         self.clock_ns = time.time_ns() // 10**7 * 10**7
         self.requests: list[Control] = []

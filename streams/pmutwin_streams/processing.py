@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import time
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
@@ -15,7 +14,19 @@ import msgspec
 import numpy as np
 from pmutwin_core.errors import MalformedMessage, PmutwinError
 from pmutwin_core.frames import NS, FrameBlock, FrameMessage, open_frames, unpack_frames
-from pmutwin_core.messages import Drift, Event, Label, ModelChange, Notice, Ranking, Status, Verdict, identity
+from pmutwin_core.messages import (
+    LONGEST_NAME,
+    Drift,
+    Event,
+    Label,
+    ModelChange,
+    Notice,
+    Ranking,
+    Status,
+    Verdict,
+    identity,
+    is_source_name,
+)
 from pmutwin_inference.bundle import BadBundle
 from pmutwin_inference.drift import DEFAULT_LEVEL
 from pmutwin_inference.ledger import Ledger
@@ -77,8 +88,8 @@ class ProcessorService:
         """Messages that have queued up are handled together, so that a worker that is behind speeds up."""
         try:
             wire = open_frames(message.payload)
-            if message.key not in self._sources and not re.fullmatch(r"[^\x00-\x1f]{1,100}", message.key):
-                raise MalformedMessage("Its key must name the source, in 100 characters at most.")
+            if message.key not in self._sources and not is_source_name(message.key):
+                raise MalformedMessage(f"Its key must name the source, in {LONGEST_NAME} characters at most.")
             if not 0 <= int.from_bytes(wire.time_ns[:8], "little", signed=True) < time.time_ns() + _FUTURE_NS:
                 raise MalformedMessage("It is dated before 1970, or over a year ahead.")
             self._pending.setdefault(message.key, []).append((wire, message.sent_s))

@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.frames import NS, FrameBlock
-from pmutwin_core.impairments import CLEAN
 from pmutwin_core.messages import Control, Label, Notice
 from pmutwin_simulator.cct import critical_times
 from pmutwin_simulator.contingency import Contingency
@@ -75,8 +74,7 @@ class Simulation:
 
     async def change(self, scenario: Scenario) -> None:
         self.study, self._ready = Study(self.grid, scenario), deque()
-        if scenario.impairments != CLEAN:
-            await self.player.impair(scenario.impairments)
+        await self.player.impair(scenario.impairments.over(self.player.impairments))
         out = [
             *(f"line {name}" for name in scenario.lines_out),
             *(f"the unit at bus {bus}" for bus in scenario.units_out),

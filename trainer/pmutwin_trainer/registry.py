@@ -104,6 +104,7 @@ class Registry:
         name, files = name or self.active_name(), self._files()
         if name is None:
             raise PmutwinError(f"{self.grid} has no model yet. Make one with `pmutwin train --grid`.")
+        name = next((each for each in files if name in (each.rpartition("-")[0], *each.split("-")[1:2])), name)
         if name not in files:
             raise PmutwinError(f"{self.grid} has no model {name!r}. It has: {', '.join(files) or 'none'}.")
         return files[name]

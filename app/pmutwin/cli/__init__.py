@@ -27,12 +27,17 @@ for _command in (
 app.add_typer(learning.models, name="models")
 
 
+def _skip_last_sweep() -> None:
+    if "torch" not in sys.modules:  # whose extensions would report what is left as leaks
+        gc.freeze()
+
+
 def main() -> None:
     # Our matrices are small, and idle BLAS threads spin on the cores that our own threads need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The libraries' imports make many objects and little garbage, so sweeping them costs a third of a short command.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_sweep)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale, as JSON requires

@@ -29,16 +29,19 @@ class Commentary:
             say(event.text, "yellow" if event.kind != "info" else "dim")
         if key is None or key in self._seen:
             return
+        repeats = False
         if isinstance(event, Revision):
             other = self._seen.get(("twin" if event.basis == "frames" else "frames", event.event))
-            event = settle(other, event) if isinstance(other, Revision) else event
+            if isinstance(other, Revision):
+                event = settle(other, event)
+                repeats = wording.explanation(event) == wording.explanation(other)
         self._seen[key] = event
         if len(self._seen) > _REMEMBERED:
             self._seen.popitem(last=False)
         if self._json:
             fields = {name: value for name, value in msgspec.to_builtins(event).items() if name != "windows"}
             emit(fields | {"file": self._file} if isinstance(event, Verdict) else fields)
-        else:
+        elif not repeats:
             self._describe(event)
 
     def _describe(self, event: Event) -> None:

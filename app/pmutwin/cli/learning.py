@@ -13,7 +13,9 @@ from pmutwin.cli.terminal import emit, emit_rows, progress_bars, say, show, tabl
 from pmutwin.wording import percent
 
 models = Typer(help="List, show, roll back and export models.", no_args_is_help=True, rich_markup_mode=None)
-Name = Annotated[str | None, Argument(metavar="[MODEL]", help="A model's name.")]
+Name = Annotated[str | None, Argument(metavar="[MODEL]", help="A model's name, or its version, as in v2.")]
+Grid = Annotated[str | None, Option(help="wscc9, ieee39 (the default), ieee118 or a case file.")]
+Scenario = Annotated[str | None, Option(help="base (the default), redispatch, outage or a TOML file.")]
 
 
 def _show_scores(results: list[dict[str, Any]]) -> None:
@@ -43,8 +45,8 @@ def _show_scores(results: list[dict[str, Any]]) -> None:
 
 
 def train(
-    grid: o.Grid = "ieee39",
-    scenario: o.Scenario = "base",
+    grid: Grid = None,
+    scenario: Scenario = None,
     n: Annotated[int, Option("-n", help="How many events to simulate and train on.")] = 100_000,
     seed: o.Seed = 0,
     data: o.Data = None,
@@ -81,8 +83,8 @@ def train(
 
 
 def evaluate(
-    grid: o.Grid = "ieee39",
-    scenario: o.Scenario = "base",
+    grid: Grid = None,
+    scenario: Scenario = None,
     n: Annotated[int, Option("-n", help="How many faults to score on.")] = 5000,
     seed: o.Seed = 0,
     data: o.Data = None,
@@ -104,13 +106,13 @@ def evaluate(
     changes = o.impairment_changes(locals())
     try:
         snr_db = (
-            [None if level == "clean" else float(level) for level in levels.replace(",", " ").split()]
+            [None if level == "clean" else float(level) for level in levels.lower().replace(",", " ").split()]
             if levels
             else None
         )
     except ValueError:
         raise PmutwinError(f"--snr takes numbers, as in 40,30,20, and not {levels!r}.") from None
-    impairments = pmutwin.Impairments(**changes) if changes else None
+    impairments = pmutwin.Impairments(**changes)
     with progress_bars() as progress:
         results = pmutwin.evaluate(
             grid,

@@ -43,7 +43,7 @@ ClockOffset = Annotated[float | None, Option(metavar="S", help="Timestamps are t
 def bus_list(text: str) -> tuple[int, ...]:
     """`3,16,30-39`"""
     try:
-        spans = [[int(end) for end in part.split("-", 1)] for part in text.replace(",", " ").split()]
+        spans = [sorted(map(int, part.split("-", 1))) for part in text.replace(",", " ").split()]
         return tuple(bus for span in spans for bus in range(span[0], min(span[-1], span[0] + 10_000) + 1))
     except ValueError:
         raise PmutwinError(f"{text!r} is not a list of buses. Write it as 3,16,30-39.") from None

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from pmutwin_core.files import CSV, PARQUET, PLOT, replacing, require_writable
 from typer import Option
 
 import pmutwin
@@ -12,9 +13,9 @@ from pmutwin.wording import milliseconds
 
 FaultBus = Annotated[list[int] | None, Option(metavar="BUS", help="The faulted bus. Repeat it for several faults.")]
 FaultLine = Annotated[str | None, Option(metavar="LINE", help="A faulted line, such as 16-17.")]
-Position = Annotated[float, Option(help="How far along --fault-line the fault is, from 0 to 1.")]
-Resistance = Annotated[float, Option(metavar="PU", help="The fault's resistance, on 100 MVA.")]
-Reactance = Annotated[float, Option(metavar="PU", help="The fault's reactance, on 100 MVA.")]
+Position = Annotated[float | None, Option(help="How far along --fault-line, from 0 to 1. By default 0.5.")]
+Resistance = Annotated[float | None, Option(metavar="PU", help="Every fault's resistance, on 100 MVA. By default 0.")]
+Reactance = Annotated[float | None, Option(metavar="PU", help="Every fault's reactance. By default 0.0001.")]
 Trip = Annotated[list[str] | None, Option(metavar="LINE", help="A line to open, as 16-17 or 42-49:2. May repeat.")]
 Load = Annotated[float, Option(help="Scales every load, and the dispatch with it.")]
 Wind = Annotated[float, Option(help="Wind's share of the load, from 0 to 0.95.")]
@@ -27,12 +28,15 @@ Horizon = Annotated[float, Option(metavar="S", help="How long after clearing to 
 
 def _case(given: dict[str, Any]) -> dict[str, Any]:
     """The arguments that `simulate` and `cct` share."""
-    impedance = {"r_pu": given["fault_r"], "x_pu": given["fault_x"]}
-    faults = [pmutwin.Fault(bus, **impedance) for bus in given["fault_bus"] or ()]
-    if given["fault_line"]:
-        faults.append(pmutwin.Fault(line=given["fault_line"], position=given["position"], **impedance))
-    same = {name: given[name] for name in ("grid", "trip", "load", "wind", "solar", "scenario", "classical", "engine")}
-    return same | {"faults": faults, "limit_deg": given["limit"], "horizon_s": given["horizon"]}
+    if given["position"] is not None and not given["fault_line"]:
+        raise pmutwin.PmutwinError("--position is a place along a line. Name that line with --fault-line.")
+    require_writable(given["output"], CSV + PARQUET)
+    require_writable(given["plot"], PLOT)
+    place = {} if given["position"] is None else {"position": given["position"]}
+    faults = [pmutwin.Fault(line=given["fault_line"], **place)] if given["fault_line"] else []
+    same = ("grid", "fault_bus", "trip", "load", "wind", "solar", "scenario", "classical", "engine")
+    renamed = {"limit_deg": "limit", "horizon_s": "horizon", "fault_r_pu": "fault_r", "fault_x_pu": "fault_x"}
+    return {name: given[renamed.get(name, name)] for name in (*same, *renamed)} | {"faults": faults}
 
 
 def simulate(
@@ -41,9 +45,9 @@ def simulate(
     trip: Trip = None,
     duration: Annotated[float, Option(metavar="S", help="How long the fault lasts.")] = 0.12,
     fault_line: FaultLine = None,
-    position: Position = 0.5,
-    fault_r: Resistance = 0.0,
-    fault_x: Reactance = 1e-4,
+    position: Position = None,
+    fault_r: Resistance = None,
+    fault_x: Reactance = None,
     load: Load = 1.0,
     wind: Wind = 0.0,
     solar: Solar = 0.0,
@@ -92,9 +96,9 @@ def cct(
     fault_bus: FaultBus = None,
     trip: Trip = None,
     fault_line: FaultLine = None,
-    position: Position = 0.5,
-    fault_r: Resistance = 0.0,
-    fault_x: Reactance = 1e-4,
+    position: Position = None,
+    fault_r: Resistance = None,
+    fault_x: Reactance = None,
     load: Load = 1.0,
     wind: Wind = 0.0,
     solar: Solar = 0.0,
@@ -105,7 +109,9 @@ def cct(
     horizon: Horizon = 5.0,
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write the table as CSV.")] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write a .csv or .parquet table.")
+    ] = None,
     plot: o.Plot = None,
     json: o.Json = False,
 ) -> None:
@@ -114,10 +120,8 @@ def cct(
     with progress_bars() as progress:
         found = pmutwin.cct(**case, jobs=jobs, scheduler=scheduler, progress=progress)
     if output:
-        from pmutwin_core.files import replacing
-
         with replacing(output) as draft:
-            found.to_csv(draft, index=False)
+            (found.to_parquet if output.suffix.lower() in PARQUET else found.to_csv)(draft, index=False)
     if plot:
         from pmutwin import plots
 

@@ -44,6 +44,6 @@ REGRESSORS = tuple(_MAKERS)
 
 def regressor(name: str, seed: int = 0) -> Standardised:
     """An unfitted estimator that standardises its own inputs and target."""
-    if name not in _MAKERS:
+    if name.lower() not in _MAKERS:
         raise PmutwinError(f"There is no regressor {name!r}. Choose from {', '.join(REGRESSORS)}.")
-    return Standardised(_MAKERS[name](seed))
+    return Standardised(_MAKERS[name.lower()](seed))
