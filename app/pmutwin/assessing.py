@@ -21,6 +21,8 @@ from pmutwin_simulator.impair import Impairer
 from pmutwin_trainer.registry import Registry
 from pmutwin_trainer.shelf import Shelf
 
+from pmutwin.arguments import takes_any_numbers
+
 _MOST_DRAWN = 50
 log = logging.getLogger("pmutwin")
 
@@ -116,6 +118,7 @@ def _examine(recording: Recording, shelf: Shelf, impairments: Impairments, *, dr
     return findings
 
 
+@takes_any_numbers
 def assess(
     *files: Path | str,
     grid: Path | str | None = None,

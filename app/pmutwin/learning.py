@@ -14,6 +14,8 @@ from pmutwin_core.progress import Progress, silent
 from pmutwin_inference.bundle import Card
 from pmutwin_trainer.registry import Registry
 
+from pmutwin.arguments import takes_any_numbers
+
 if TYPE_CHECKING:
     import pandas as pd
     from pmutwin_simulator.dataset import DatasetFile
@@ -53,6 +55,7 @@ def _open(data: PathLike, grid: PathLike | None, scenario: Scenario | PathLike |
     return file
 
 
+@takes_any_numbers
 def train(
     grid: PathLike | None = None,
     scenario: Scenario | PathLike | None = None,
@@ -96,6 +99,7 @@ def train(
     return registry.publish(bundle).card
 
 
+@takes_any_numbers
 def evaluate(
     grid: PathLike | None = None,
     scenario: Scenario | PathLike | None = None,
@@ -134,7 +138,8 @@ def evaluate(
     whole = decode_grid(bundle.files["grid.json"])
     study = file.study if file else Study(whole, load_scenario(whole, scenario or "base"))
     base = impairments.over(study.scenario.impairments)
-    levels = list(snr_db) if isinstance(snr_db, Sequence) else [base.snr_db if snr_db is None else snr_db]
+    whole.bus_positions((*base.dead, *base.frozen))
+    levels = [snr_db] if isinstance(snr_db, float | int) else list(snr_db or [base.snr_db])
     conditions = [Conditions(rate_hz, amend(base, {"snr_db": level}), lost) for level in levels]
     tables = judge_events(Model(bundle), file or study, conditions, n, seed, jobs, progress, twin=twin)
     results = [scores(bundle.card.name, table, level) for table, level in zip(tables, levels, strict=True)]
@@ -145,6 +150,7 @@ def evaluate(
     return results
 
 
+@takes_any_numbers
 def update(
     scenario: Scenario | PathLike,
     grid: PathLike = "ieee39",

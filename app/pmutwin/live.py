@@ -24,6 +24,7 @@ from pmutwin_streams.training import TrainerService
 from pmutwin_trainer.registry import Registry, home
 from pmutwin_trainer.shelf import Shelf
 
+from pmutwin.arguments import takes_any_numbers
 from pmutwin.page.server import DEFAULT_PORT, send_control
 from pmutwin.rig import Outlets, PathLike, Speed, rigged
 
@@ -52,6 +53,7 @@ def _scratch_registry(stack: AsyncExitStack, grid: PathLike) -> Registry:
     return registry
 
 
+@takes_any_numbers
 def demo(
     grid: PathLike = "ieee39",
     *,
@@ -96,6 +98,7 @@ def demo(
     run(program())
 
 
+@takes_any_numbers
 def replay(
     source: PathLike,
     *,
@@ -174,6 +177,7 @@ def replay(
     run(program())
 
 
+@takes_any_numbers
 def serve(
     role: Literal["simulator", "processor", "trainer"],
     kafka: str,
@@ -222,6 +226,7 @@ def serve(
     run(program())
 
 
+@takes_any_numbers
 def inject(
     *,
     impairments: dict[str, Any] | None = None,

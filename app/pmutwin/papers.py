@@ -7,9 +7,12 @@ from pmutwin_core.errors import PmutwinError, require_between
 from pmutwin_core.files import require_writable
 from pmutwin_core.progress import Progress, silent
 
+from pmutwin.arguments import takes_any_numbers
+
 _STUDIES = {"scp-drsn": "drsn_study", "cct": "cct_study"}
 
 
+@takes_any_numbers
 def reproduce(
     paper: str,
     folder: Path | str = "report",

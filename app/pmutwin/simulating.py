@@ -24,6 +24,8 @@ from pmutwin_simulator.scenario import Scenario, load_scenario
 from pmutwin_simulator.study import Purpose, Study, generator
 from pmutwin_simulator.trials import Rule, Trials
 
+from pmutwin.arguments import takes_any_numbers
+
 if TYPE_CHECKING:
     import pandas as pd
     from pmutwin_simulator.dataset import DatasetSummary
@@ -86,6 +88,7 @@ def _named(
     return Contingency((*map(Fault, buses), *faults), trips) if buses or trips or faults else None
 
 
+@takes_any_numbers
 def simulate(
     grid: GridLike = "ieee39",
     fault_bus: int | Sequence[int] | None = None,
@@ -116,7 +119,7 @@ def simulate(
     flow, point, _ = _operate(grid, scenario, classical, load, wind, solar)
     left, rule, random = flow.grid, Rule(limit_deg, horizon_s), generator(seed, Purpose.STREAMING)
     require_between("The fault's duration (s)", duration_s, 0, 60)
-    Impairments(snr_db)
+    Impairments(snr_db, filter=pmu_class)
     recorder = Recorder(rate_hz, 1.0, horizon_s, pmu_class)
     require_between("Frames times buses", (duration_s + horizon_s) * rate_hz * len(left.buses), 0, _MOST_VALUES)
     examples = (each for each in line_end_contingencies(left) if not left.islands_machines(each.opened(left)))
@@ -157,6 +160,7 @@ def _search(
     )
 
 
+@takes_any_numbers
 def cct(
     grid: GridLike = "ieee39",
     fault_bus: int | Sequence[int] | None = None,
@@ -213,6 +217,7 @@ def cct(
     return table.assign(fault_bus=table.fault_bus.astype("Int64"), cct_s=table.cct_s.replace(np.inf, np.nan).round(4))
 
 
+@takes_any_numbers
 def dataset(
     path: Path | str,
     n: int = 10_000,
@@ -236,6 +241,7 @@ def dataset(
     )
 
 
+@takes_any_numbers
 def read_dataset(path: Path | str, *, snr_db: float | None = None, seed: int = 0) -> tuple[np.ndarray, pd.DataFrame]:
     """A dataset's windows as (faults, frames, 2, buses) per unit and radians, and a table of the rest.
 

@@ -27,6 +27,8 @@ class Impairments(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     def __post_init__(self) -> None:
         if self.snr_db is not None:
             require_between("The SNR (dB)", self.snr_db, 0, 200)
+        if self.filter not in (None, "P", "M"):
+            raise PmutwinError(f"A PMU's filter class is P or M, not {self.filter!r}.")
         for name in ("drop", "spikes", "duplicates", "reorder"):
             require_between(f"The chance of {name}", getattr(self, name), 0, 1)
         require_between("The delay (s)", self.delay_s, 0, 10)

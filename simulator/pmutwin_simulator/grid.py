@@ -172,7 +172,7 @@ def decode_grid(payload: bytes) -> Grid:
 
 
 def parse_branch_name(name: str) -> tuple[int, int, str | None]:
-    match = re.fullmatch(r"\s*(\d+)\s*[-–]\s*(\d+)\s*(?::\s*(\S+)\s*)?", name)
+    match = re.fullmatch(r"\s*(\d+)\s*[-–]\s*(\d+)\s*(?::\s*(\S+)\s*)?", str(name))
     if not match:
         raise PmutwinError(f"{name!r} does not name a line. Write its buses as 16-17, or 42-49:2 for circuit 2.")
     return int(match[1]), int(match[2]), match[3]

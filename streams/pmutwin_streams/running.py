@@ -4,6 +4,7 @@ import asyncio
 import signal
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -25,10 +26,11 @@ async def forever() -> None:
 
 
 def run(program: Coroutine[Any, Any, None]) -> None:
-    """Ctrl-C and SIGTERM both end the program in good order."""
+    """Ctrl-C, SIGTERM and a notebook's interrupt all end the program in good order."""
+    started: Future[asyncio.Task[None]] = Future()
 
     async def guarded() -> None:
-        task = asyncio.ensure_future(program)
+        started.set_result(task := asyncio.create_task(program))
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 with suppress(NotImplementedError):  # on Windows, asyncio handles Ctrl-C itself
@@ -36,4 +38,11 @@ def run(program: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(guarded())
+    if not asyncio._get_running_loop():
+        return asyncio.run(guarded())
+    with ThreadPoolExecutor(1) as thread:  # a notebook's own loop holds this one
+        ended = thread.submit(asyncio.run, guarded())
+        try:
+            ended.result()
+        except KeyboardInterrupt:
+            started.result().get_loop().call_soon_threadsafe(started.result().cancel)

@@ -57,8 +57,6 @@ def speed(text: str) -> float | Literal["max"]:
 
 
 def filter_class(text: str | None) -> Any:
-    if text is not None and text.upper() not in ("P", "M"):
-        raise PmutwinError(f"--filter takes P or M, not {text!r}.")
     return text and text.upper()
 
 

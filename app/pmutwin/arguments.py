@@ -1,0 +1,42 @@
+"""Lets the public functions take numbers as NumPy, pandas and `1e6` give them."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import msgspec
+from pmutwin_core.errors import PmutwinError
+from pmutwin_core.impairments import Impairments
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
+_WHOLE = {"n", "seed", "jobs", "events", "drift_after", "update_samples", "fault_bus", "buses", "dead", "frozen"}
+
+
+def _plain(name: str, value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Impairments):
+        return Impairments(**_plain(name, msgspec.structs.asdict(value)))
+    if isinstance(value, dict):
+        return {key: _plain(key, each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return tuple(_plain(name, each) for each in value)
+    if name in _WHOLE and isinstance(value, float | str):
+        if isinstance(value, str) or not value.is_integer():
+            raise PmutwinError(f"{name} takes a whole number, not {value!r}.")
+        return int(value)
+    return value
+
+
+def takes_any_numbers(function: Callable[Given, Result]) -> Callable[Given, Result]:
+    """Cards, headers and messages hold only Python's own, and would find that out after the work."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*positional: Given.args, **named: Given.kwargs) -> Result:
+        bound = signature.bind(*positional, **named)
+        bound.arguments.update(_plain("", bound.arguments))
+        return function(*bound.args, **bound.kwargs)
+
+    return call
