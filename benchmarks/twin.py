@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from pmutwin_core.messages import Revision
 from pmutwin_inference.processor import Processor
 from pmutwin_inference.revisions import settle
+from pmutwin_simulator.estimation import Phasors, Topology
 from pmutwin_simulator.grid import Device
 from pmutwin_simulator.parallel import ordered_map
 from pmutwin_simulator.pmu import Recorder
 from pmutwin_simulator.reference import AndesEngine
 from pmutwin_simulator.study import Purpose, Study, generator
 from pmutwin_simulator.trials import DEFAULT_RULE
+from pmutwin_simulator.twin import Twin
 from pmutwin_trainer.checking import check
 from pmutwin_trainer.shelf import Shelf
 
@@ -71,7 +73,34 @@ def _judge(source, grid, number):
     return rows
 
 
+def _outages_named(grid):
+    """The shares of looks at a quiet grid, at 40 dB, that name a line that is out, and that invent an outage."""
+    random, study = generator(0, Purpose.SCORING, 8), study_of(grid)
+    whole, twin, error = study.whole_grid, Twin(study.whole_grid), 0.01 / 50**0.5
+
+    def look(voltage):
+        vm_noise, va_noise = random.normal(0, error, (2, len(voltage)))
+        return twin.topology(Phasors(abs(voltage) + vm_noise, np.angle(voltage) + 0.15 * va_noise, error, 0.15 * error))
+
+    found, invented = [], []
+    for name in (whole.branch_name(line) for line in whole.branches if not whole.islands_machines([line])):
+        without = Study(whole, replace(study.scenario, lines_out=(name,)))
+        found.append(look(without.draw_point(random).voltage_pu) == Topology((name,)))
+    for _ in range(1000):
+        voltage, turn_rad = (
+            study.draw_point(random).voltage_pu,
+            random.choice([-1, 1]) * 10 ** random.uniform(-2.3, 0.4),
+        )
+        voltage[random.integers(len(voltage))] *= random.choice([random.uniform(0.9, 1.1), np.exp(1j * turn_rad)])
+        invented.append(look(voltage) != Topology())
+    return np.mean(found), np.mean(invented)
+
+
 def main(folder):
+    header("One look at the quiet grid", "A line that is out is named (%)", "A wrong PMU is taken for an outage (%)")
+    for grid in ("ieee39", "ieee118"):
+        row(grid, *map(percent, _outages_named(grid)))
+
     header("IEEE 39, 1,000 faults", "Right line (%)", "Final verdict right (%)", "CCT error, mean (ms)")
     for each in pmutwin.evaluate(n=1000, seed=2024, snr_db=[None, 40], twin=True):
         row(

@@ -118,6 +118,28 @@ def test_a_lasting_mismatch_names_the_outage_before_any_fault(scenario):
     assert not of(events, Verdict)
 
 
+@pytest.mark.parametrize("snr_db", [None, 50])
+def test_a_frozen_pmu_neither_retrains_the_model_nor_upsets_the_ranking(snr_db):
+    fault, later = (
+        pmutwin.simulate(duration_s=0.05, load=load, wind=wind, snr_db=snr_db).frames
+        for load, wind in ((0.8, 0.2), (1.1, 0))
+    )
+    later = replace(later[np.arange(500) % 90], time_ns=20 * NS + np.arange(500) * 10**7)
+
+    def play(**damage):
+        async def script(bus, player):
+            await player.impair(pmutwin.Impairments(**damage))
+            for block in (fault, *(later[start : start + 50] for start in range(0, 500, 50))):
+                await player.play(block)
+                await bus.drain()
+
+        events, _ = run(script)
+        assert not of(events, Drift)
+        return of(events, Ranking)[-1].cct_s
+
+    assert play(frozen=(3, 28)) == pytest.approx(play(dead=(3, 28)), abs=0.001)
+
+
 def test_a_line_that_a_fault_has_just_tripped_is_no_drift():
     frames = pmutwin.simulate(fault_bus=3, trip="3-4", duration_s=0.03, horizon_s=9).frames
 

@@ -1,9 +1,12 @@
+import numpy as np
 import pmutwin
 import pytest
 from msgspec.structs import replace
 from pmutwin import Fault
 from pmutwin_simulator.catalog import load_grid
+from pmutwin_simulator.estimation import Phasors, Topology
 from pmutwin_simulator.grid import Device
+from pmutwin_simulator.twin import Twin
 
 
 def assessed(result):
@@ -45,6 +48,13 @@ def test_the_twin_sees_an_outage_and_corrects_the_network():
     event = assessed(pmutwin.simulate(**where, duration_s=0.1))
     assert (set(event.twin.lines_out), event.twin.units_out) == ({"12-11", "3-18", "26-27"}, (38,))
     assert event.cct_s == pytest.approx(pmutwin.cct(**where).cct_s[0], abs=0.002)
+
+
+@pytest.mark.parametrize("error", [1.05, np.exp(0.03j), np.exp(-0.2j), -1])
+def test_one_wrong_pmu_is_no_outage(stable, error):
+    twin = Twin(load_grid("ieee39"))
+    for row in np.where(np.eye(39), error, 1) * stable.frames.vm_pu[0] * np.exp(1j * stable.frames.va_rad[0]):
+        assert twin.topology(Phasors(abs(row), np.angle(row), 1e-4, 1e-4)) == Topology()
 
 
 def test_a_twin_that_does_not_match_says_so_and_does_not_overrule():

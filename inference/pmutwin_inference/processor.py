@@ -57,6 +57,7 @@ class Processor:
         self._origin_ns: int | None = None
         self._following: FollowUp | None = None
         self._swinging_until_ns, self._held = 0, True
+        self._lately_lost: np.ndarray | bool = False
 
     @property
     def _grid_hz(self) -> float:
@@ -68,7 +69,8 @@ class Processor:
             run = self._select(run)
             if after_gap or run.buses != self._buses:
                 events += self.finish("the frames break off")
-            self._buses = run.buses
+            if run.buses != self._buses:
+                self._buses, self._lately_lost = run.buses, False
             if self._origin_ns is None:
                 self._origin_ns = int(run.time_ns[0])
             if np.isnan(run.vm_pu[:, 0].sum()):  # the cheap test first
@@ -129,7 +131,7 @@ class Processor:
             fields["reason"] = f"these channels are not {whose}"
         elif not disturbance.problem:
             summary = summarise(disturbance, model.card.grid_hz)
-            fields = _assess(model, disturbance, summary, snr_db)
+            fields, self._lately_lost = _assess(model, disturbance, summary, snr_db), np.isnan(summary.before[0, 0])
         verdict = Verdict(
             event=f"{self.source}@{disturbance.fault_ns // 1_000_000}",
             source=self.source,
@@ -160,6 +162,7 @@ class Processor:
         self._rank_at_ns = now_ns + (NS if quiet else NS // 3)
         if quiet is None:
             return []
+        quiet = quiet.without_frozen(self._lately_lost)
         summary = summarise_quiet(quiet)
         self.quiet = summary if now_ns > self._swinging_until_ns else None  # a line that has just tripped may reclose
         if _unfit(model, quiet, summary):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pmutwin_core.frames import NS, FrameBlock
@@ -13,6 +13,7 @@ from pmutwin_inference.vectors import middle
 
 DEAD_PU = 0.2
 _LEAST_QUIET_S = 0.15
+_LEAST_NOISE_PU = 1e-4
 _MOST_SWING_PU, _MOST_SWING_RAD = 0.02, 0.012
 
 
@@ -88,3 +89,10 @@ class Rest:
             and not _swings(angles, _MOST_SWING_RAD + 1.5 * va_noise)
         )
         return Rest(frames, phasors, vm_noise, va_noise, bool(steady))
+
+    def without_frozen(self, suspects: np.ndarray | bool) -> Rest:
+        """Simulated channels are all constant, so one is frozen only if it is a suspect or the rest are noisy."""
+        vm_pu, va_rad = self.frames.vm_pu, self.frames.va_rad
+        still = ((vm_pu == vm_pu[0]) & (va_rad == va_rad[0])).all(axis=0)
+        frozen = still & (suspects | (self.vm_noise > _LEAST_NOISE_PU))
+        return replace(self, phasors=np.where(frozen, np.nan, self.phasors))

@@ -12,6 +12,8 @@ from pmutwin_simulator.powerflow import OperatingPoint, PowerFlow, Schedule
 _LOAD_SPREAD = 0.08  # how far one load strays from its share, as a standard deviation
 _MODEL_ERROR_PU = 0.01
 _LEAST_GAIN = 40.0  # the fall in χ² that it takes to call a line open
+_MOST_MISFIT = 20.0  # the χ² that an outage may leave at a bus beside it
+_BENEFIT_OF_DOUBT = 4.0  # in χ²
 _MOST_OUTAGES = 5
 
 
@@ -48,7 +50,7 @@ class Estimator:
         self._basis = np.linalg.svd(constraints)[2][len(constraints) :].conj().T if len(constraints) else np.eye(count)
         net = self._shapes[:, 0].conj() - np.bincount(flow.unit_buses, [unit.p for unit in grid.units], count)
         self._usual = (flow.admittance + np.diag(net)) @ self._basis / (1 + abs(net))[:, None]
-        self._ends = branch_ends(grid)
+        self._ends, self._joined = branch_ends(grid), flow.admittance != 0
         self._branches = np.array([branch_admittance(branch) for branch in grid.branches])
 
     def _expected_demand(self, injected: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -80,30 +82,27 @@ class Estimator:
         angle_rad = middle + np.angle(voltage * np.exp(-1j * middle))
         return OperatingPoint(Schedule(demand, power.real), voltage, angle_rad, power)
 
-    def topology(self, seen: Phasors) -> Topology:
-        """A line that is open but counted in makes its two buses seem to trade power that they do not have."""
+    def topology(self, seen: Phasors, *, doubt_pmus: bool = False) -> Topology:
+        """A line that is open but counted in makes its two buses seem to trade power that they do not have.
+
+        So does a wrong PMU. With `doubt_pmus`, no line is named that one of those explains as well.
+        """
         grid, admittance, at = self._grid, self.flow.admittance, self.flow.unit_buses
         voltage = seen.vm_pu * np.exp(1j * seen.va_rad)
-        usable = ~((admittance != 0) @ np.isnan(voltage)) & self.flow.live
+        usable = ~(self._joined @ np.isnan(voltage)) & self.flow.live
         voltage = np.nan_to_num(voltage)
         injected = voltage * (admittance @ voltage).conj()
         carried = voltage[self._ends] * np.einsum("lij,lj->li", self._branches, voltage[self._ends]).conj()
         g, b = (np.linalg.norm(part, axis=1) for part in (admittance.real, admittance.imag))
-        errors = np.hypot(b * seen.va_error, g * seen.vm_error), np.hypot(b * seen.vm_error, g * seen.va_error)
+        errors = np.hypot([b, g] * np.array(seen.va_error), [g, b] * np.array(seen.vm_error))
         stray = _LOAD_SPREAD * self._shapes[:, 0]
         # A unit may give anything, so its bus is no evidence either way.
-        p_weight, q_weight = (
-            (self._plain & usable) / (e**2 + s**2 + _MODEL_ERROR_PU**2)
-            for e, s in zip(errors, (stray.real, stray.imag), strict=True)
-        )
-
-        def cost(surplus: np.ndarray, buses: np.ndarray) -> np.ndarray:
-            return (surplus.real**2 * p_weight[buses] + surplus.imag**2 * q_weight[buses]).sum(axis=1)
+        scales = (self._plain & usable) / np.hypot(np.hypot(errors, [stray.real, stray.imag]), _MODEL_ERROR_PU)
 
         opened: list[int] = []
         while len(opened) < _MOST_OUTAGES and (self._plain & usable).sum() >= 3:
             surplus = (injected + self._expected_demand(injected, self._plain & usable))[self._ends]
-            before, after = cost(surplus, self._ends), cost(surplus - carried, self._ends)
+            before, after = (_cost(each, scales[:, self._ends]).sum(axis=1) for each in (surplus, surplus - carried))
             gains = np.where(after < 0.5 * before, before - after, 0)
             gains[opened] = 0
             best = int(gains.argmax())
@@ -112,11 +111,41 @@ class Estimator:
             opened.append(best)
             injected[self._ends[best]] -= carried[best]
 
-        given = abs(injected + self._expected_demand(injected, self._plain & usable))[at].real
+        surplus = injected + self._expected_demand(injected, self._plain & usable)
+        cost = _cost(surplus, scales)
+
+        def a_pmu_explains(line: int) -> bool:
+            for bus in np.flatnonzero(self._joined[self._ends[line]].any(axis=0)).tolist():
+                closed = [k for k in opened if self._joined[bus, self._ends[k]].any()]
+                left = injected + self._expected_demand(injected, self._plain & usable & ~self._joined[bus])
+                np.add.at(left, self._ends[closed], carried[closed])
+                if self._cost_if_wrong(bus, voltage, left, scales) < cost.sum() + _BENEFIT_OF_DOUBT:
+                    return True
+            return False
+
+        misfit = cost > _MOST_MISFIT
+        lines = [k for k in opened if not misfit[self._ends[k]].any() and not (doubt_pmus and a_pmu_explains(k))]
         margin = 4 * np.hypot(*errors)[at] + 3 * abs(stray[at]) + 2 * _MODEL_ERROR_PU
         planned = np.array([0 if unit.slack else unit.p for unit in grid.units])
-        idle = usable[at] & (given < margin) & (margin < 0.3 * planned)
+        doubted = misfit.any() if doubt_pmus else self._joined[at] @ misfit  # a wrong PMU upsets the fit of the wind
+        idle = usable[at] & ~doubted & (abs(surplus[at]) < margin) & (margin < 0.3 * planned)
         return Topology(
-            tuple(grid.branch_name(grid.branches[k]) for k in sorted(opened)),
+            tuple(grid.branch_name(grid.branches[k]) for k in sorted(lines)),
             tuple(sorted({grid.units[k].bus for k in np.flatnonzero(idle)})),
         )
+
+    def _cost_if_wrong(self, bus: int, voltage: np.ndarray, surplus: np.ndarray, scales: np.ndarray) -> float:
+        """The χ² that is left once this bus has whatever voltage fits best, by Gauss-Newton."""
+        column, current = self.flow.admittance[:, bus], self.flow.admittance @ voltage
+        own, shift = np.arange(len(voltage)) == bus, -current[bus] / column[bus]
+        for _ in range(3):
+            shifts = shift + np.array([[0], [1e-6], [1e-6j]])
+            tried = surplus + (voltage + shifts * own) * (current + shifts * column).conj() - voltage * current.conj()
+            here, *moved = np.hstack([tried.real * scales[0], tried.imag * scales[1]])
+            shift -= 1e-6 * complex(*np.linalg.lstsq((moved - here).T, here, rcond=None)[0])
+        return float(here @ here)
+
+
+def _cost(surplus: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Each bus's χ²."""
+    return (surplus.real * scales[0]) ** 2 + (surplus.imag * scales[1]) ** 2

@@ -152,11 +152,12 @@ class Twin:
         engine.spread_deg(Trials.at(flow.solve(flow.schedule()), [0], 0.0), Rule(horizon_s=0))
 
     def topology(self, seen: Phasors) -> Topology:
-        return self._whole.topology(seen)
+        """For a quiet grid, where no fault shows which PMUs are frozen, or puts the answer to the test."""
+        return self._whole.topology(seen, doubt_pmus=True)
 
     def check(self, event: Measured) -> tuple[TwinCheck, FrameBlock]:
         """The finding, and the frames that it predicts from the fault's start on."""
-        topology = self.topology(event.before)
+        topology = self._whole.topology(event.before)
         replica = _Replica(*self._in_topology(topology), event)
         fit = replica.search()
         engine, duration_s = (
