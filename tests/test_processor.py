@@ -137,6 +137,13 @@ def test_reclosing_onto_the_fault_is_a_second_event(model, stable):
     assert verdicts[1].verdict == "cannot_assess"
 
 
+@pytest.mark.parametrize("snr_db", [40, 25])
+def test_the_swings_of_a_lost_grid_are_no_event_wherever_the_recording_ends(model, unstable, snr_db):
+    frames = Impairer(Impairments(snr_db)).whole(unstable.frames)
+    for end in range(140, len(frames), 7):
+        assert [event.verdict for event in play(model, frames[:end]) if type(event) is Verdict] == ["unstable"]
+
+
 def test_a_fault_that_never_clears(model):
     frames = pmutwin.simulate("ieee39", 16, duration_s=3).frames[:380]
     assert "did not recover" in first(model, frames).reason

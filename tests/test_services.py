@@ -103,9 +103,9 @@ def test_a_stream_with_no_labels_raises_drift_from_the_twins_own():
     assert len([event for event in of(events, Revision) if event.twin]) == 70
 
 
-@pytest.mark.parametrize("scenario", ["base", "outage"])
-def test_a_lasting_mismatch_names_the_outage_before_any_fault(scenario):
-    quiet = pmutwin.simulate(scenario=scenario, wind=0.1, snr_db=50).frames[np.arange(500) % 90]
+@pytest.mark.parametrize(("scenario", "snr_db"), [("base", 50), ("outage", 50), ("outage", 10)])
+def test_a_lasting_mismatch_names_the_outage_before_any_fault_unless_the_data_is_bad(scenario, snr_db):
+    quiet = pmutwin.simulate(scenario=scenario, wind=0.1, snr_db=snr_db).frames[np.arange(500) % 90]
 
     async def script(bus, player):
         for start in range(0, 500, 50):
@@ -114,7 +114,8 @@ def test_a_lasting_mismatch_names_the_outage_before_any_fault(scenario):
 
     events, _ = run(script)
     named = [(set(drift.scenario["lines_out"]), list(drift.scenario["units_out"])) for drift in of(events, Drift)]
-    assert named == [({"12-11", "3-18", "26-27"}, [38])] * (scenario == "outage")
+    assert named == [({"12-11", "3-18", "26-27"}, [38])] * (scenario == "outage" and snr_db == 50)
+    assert bool(of(events, Ranking)) == (snr_db == 50)
     assert not of(events, Verdict)
 
 

@@ -56,7 +56,8 @@ class Processor:
         self._buses: tuple[int, ...] = ()
         self._origin_ns: int | None = None
         self._following: FollowUp | None = None
-        self._swinging_until_ns, self._held = 0, True
+        self._swinging_until_ns = 0
+        self._latest: Answer = "stable"
         self._lately_lost: np.ndarray | bool = False
 
     @property
@@ -79,9 +80,12 @@ class Processor:
         return events + self._ranking()
 
     def finish(self, why: str = "the recording ends") -> list[Verdict]:
+        # A collapse that ends a recording is worth showing, unless the grid was judged to be losing step.
+        dips, lost = self._detector.finish(why), self._latest in ("unstable", "uncertain")
+        verdicts = [self._judge(dip).verdict for dip in dips if not self._is_swing(dip, lost=lost)]
         self._following, self._swinging_until_ns, self._rank_at_ns = None, 0, 0
         self._despiker = Despiker()
-        return [self._judge(disturbance).verdict for disturbance in self._detector.finish(why)]
+        return verdicts
 
     def _select(self, block: FrameBlock) -> FrameBlock:
         """The model's buses in the model's order. Another grid's frames pass as they are."""
@@ -101,13 +105,13 @@ class Processor:
             cut = int(np.searchsorted(unread.time_ns, disturbance.decided_ns, side="right"))
             events += self._follow(unread[:cut])
             unread = unread[cut:]
-            is_swing = self._is_swing(disturbance)
+            is_swing = self._is_swing(disturbance, lost=self._latest != "stable")
             self._swinging_until_ns = disturbance.decided_ns + _SWINGS_LAST_NS
             if is_swing:
                 continue
             evidence = self._judge(disturbance)
             events.append(evidence.verdict)
-            self._held = evidence.verdict.verdict == "stable"
+            self._latest = evidence.verdict.verdict
             self._following = None
             if evidence.summary and self.model:
                 self._following = FollowUp(self.model, evidence.verdict, evidence.summary.before[0], disturbance)
@@ -115,11 +119,11 @@ class Processor:
             _strangeness(self.model, rest)  # now, while there is time
         return events + self._follow(unread)
 
-    def _is_swing(self, dip: Disturbance) -> bool:
+    def _is_swing(self, dip: Disturbance, *, lost: bool) -> bool:
         """Swings dip too: gently if the grid has held, and deeply again and again if it is out of step."""
         if dip.fault_ns > self._swinging_until_ns:
             return False
-        return dip.step_pu < _LEAST_STEP_PU + 4 * dip.rest.vm_noise or not (self._held or dip.rest.steady)
+        return dip.step_pu < _LEAST_STEP_PU + 4 * dip.rest.vm_noise or (lost and not dip.rest.steady)
 
     def _judge(self, disturbance: Disturbance) -> Evidence:
         model, summary = self.model, None
@@ -150,7 +154,7 @@ class Processor:
         outcome = self._following.feed(frames) if self._following and len(frames) else None
         if outcome is None:
             return []
-        self._following, self._held = None, outcome.verdict == "stable"
+        self._following, self._latest = None, outcome.verdict
         self.outcomes.append(outcome)
         return [] if outcome.verdict == outcome.first_verdict else [outcome]
 
@@ -160,7 +164,7 @@ class Processor:
             return []
         quiet = self._detector.at_rest()
         self._rank_at_ns = now_ns + (NS if quiet else NS // 3)
-        if quiet is None:
+        if quiet is None or quiet.vm_noise > 10 ** (-LEAST_SNR_DB / 20):
             return []
         quiet = quiet.without_frozen(self._lately_lost)
         summary = summarise_quiet(quiet)

@@ -12,7 +12,7 @@ import msgspec
 from pmutwin_core.frames import NS, FrameBlock
 from pmutwin_core.messages import Drift, Event, Label, Revision
 from pmutwin_inference.bundle import Card
-from pmutwin_inference.ledger import drift_id
+from pmutwin_inference.ledger import GOOD_SNR_DB, drift_id
 from pmutwin_inference.processor import Evidence
 from pmutwin_inference.revisions import revise, twin_is_sure
 from pmutwin_inference.summary import Summaries
@@ -66,6 +66,8 @@ def _learned(card: Card, grid: Grid, topology: Topology) -> bool:
 
 def topology_drift(twin: Twin, findings: Findings, card: Card, source: str, quiet: Summaries) -> Drift | None:
     """Drift with no fault and no label: the quiet grid keeps showing an outage that the model never learned."""
+    if quiet.scalar("vm_noise")[0] > 10 ** (-GOOD_SNR_DB / 20):
+        return None
     topology = twin.topology(steady_phasors(quiet, card.buses, twin))
     findings.topologies.append(topology)
     if (
