@@ -144,6 +144,32 @@ def test_the_swings_of_a_lost_grid_are_no_event_wherever_the_recording_ends(mode
         assert [event.verdict for event in play(model, frames[:end]) if type(event) is Verdict] == ["unstable"]
 
 
+@pytest.mark.parametrize("channels", [slice(None), [3, 20]])
+@pytest.mark.parametrize("frames_lost", [1, 5, 200])
+def test_a_dropout_that_is_written_as_zeros_is_no_fault(model, stable, channels, frames_lost):
+    frames = stable.frames[np.r_[np.zeros(300, int), : len(stable.frames)]]
+    frames = edited(
+        replace(frames, time_ns=np.arange(len(frames)) * 10**7), slice(60, 60 + frames_lost), channels, 0, 0
+    )
+    assert [(round(each.fault_s), each.verdict) for each in play(model, frames)] == [(4, "stable")]
+
+
+def test_a_bolted_fault_that_reads_exactly_zero_is_no_dropout(model, stable):
+    vm_pu = np.where(stable.frames.vm_pu < 0.05, 0, stable.frames.vm_pu)
+    verdict = first(model, replace(stable.frames, vm_pu=vm_pu))
+    assert (vm_pu == 0).any()
+    assert (verdict.verdict, verdict.lost_channels) == ("stable", 0)
+
+
+@pytest.mark.parametrize(("gain", "turn_deg"), [(1, 120), (1, -120), (1, 180), (3**0.5, 30), (3**-0.5, 0)])
+def test_a_miswired_pmu_counts_as_lost(model, stable, unstable, gain, turn_deg):
+    for result, answer in ((stable, "stable"), (unstable, "unstable")):
+        for k in range(39):
+            vm_pu, va_rad = gain * result.frames.vm_pu[:, k], result.frames.va_rad[:, k] + np.radians(turn_deg)
+            verdict = first(model, edited(result.frames, slice(None), k, vm_pu, va_rad)[:130])
+            assert (verdict.verdict, verdict.lost_channels) == (answer, 1)
+
+
 def test_a_fault_that_never_clears(model):
     frames = pmutwin.simulate("ieee39", 16, duration_s=3).frames[:380]
     assert "did not recover" in first(model, frames).reason

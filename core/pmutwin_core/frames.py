@@ -74,6 +74,10 @@ class FrameBlock:
         vm_pu[:, columns < 0] = va_rad[:, columns < 0] = np.nan
         return FrameBlock(buses, self.time_ns, vm_pu, va_rad)
 
+    def present(self) -> FrameBlock:
+        """The frames that have any magnitude."""
+        return self[~np.isnan(self.vm_pu).all(axis=1)] if np.isnan(self.vm_pu[:, 0].sum()) else self
+
     def around(self, fault_ns: int) -> FrameBlock:
         """A copy of the frames that are worth showing of a fault. A long gap after it ends them."""
         near = self[np.flatnonzero((self.time_ns > fault_ns - NS // 2) & (self.time_ns < fault_ns + SHOWN_AFTER_NS))]

@@ -20,6 +20,7 @@ _WEIGHTS = np.array([[1], [_ANGLE_WEIGHT]], np.float32)
 _UNSEEN = 1e4  # the variance given to the angles' common reference, which carries no information
 _FLOOR_PU = {"before": 2e-3, "level": 4e-3, "motion": 1e-3, "depth": 2e-2}
 _MOST_DISORDER = 0.35
+_MISWIRED_PU, _MISWIRED_RAD = 0.3, np.radians(75)
 QUIET_SCALARS, EVENT_SCALARS = 3, 5
 
 
@@ -168,6 +169,12 @@ class Scaler:
             for k, (name, values) in enumerate(_groups(summaries).items())
         )
         return np.concatenate([before, quiet, level, event, motion, depth], axis=1)
+
+    def miswired(self, phasors: np.ndarray) -> np.ndarray:
+        """The channels that no operating point explains: on the wrong phase, reversed, or out by √3."""
+        vm_off_pu, va_off_rad = phasors - self.usual
+        turn = np.exp(1j * va_off_rad)
+        return (abs(vm_off_pu) > _MISWIRED_PU) | (abs(np.angle(turn * np.nansum(turn).conj())) > _MISWIRED_RAD)
 
     def strangeness(self, phasors: np.ndarray) -> str | None:
         """Why this (2, buses) operating point cannot be this grid's, if so. A changed topology passes."""

@@ -193,7 +193,7 @@ def _bad_data(verdict: Verdict) -> str | None:
 
 
 def _lost(verdict: Verdict) -> str:
-    return f"{verdict.lost_channels} dead or frozen channel{'s' * (verdict.lost_channels > 1)}"
+    return f"{verdict.lost_channels} dead, frozen or miswired channel{'s' * (verdict.lost_channels > 1)}"
 
 
 def _windows(watch: _Watch) -> bytes:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -74,8 +74,7 @@ class Processor:
                 self._buses, self._lately_lost = run.buses, False
             if self._origin_ns is None:
                 self._origin_ns = int(run.time_ns[0])
-            if np.isnan(run.vm_pu[:, 0].sum()):  # the cheap test first
-                run = run[~np.isnan(run.vm_pu).all(axis=1)]
+            run = self._despiker.feed(run.present())
             events += self._scan(run) if len(run) else []
         return events + self._ranking()
 
@@ -98,9 +97,8 @@ class Processor:
             return block
         return block.select(card.buses)
 
-    def _scan(self, run: FrameBlock) -> list[Verdict | Ranking]:
+    def _scan(self, unread: FrameBlock) -> list[Verdict | Ranking]:
         events: list[Verdict | Ranking] = []
-        unread = self._despiker.feed(run)
         for disturbance in self._detector.feed(unread):
             cut = int(np.searchsorted(unread.time_ns, disturbance.decided_ns, side="right"))
             events += self._follow(unread[:cut])
@@ -115,8 +113,8 @@ class Processor:
             self._following = None
             if evidence.summary and self.model:
                 self._following = FollowUp(self.model, evidence.verdict, evidence.summary.before[0], disturbance)
-        if (rest := self._detector.struck) and self.model and run.buses == self.model.card.buses:
-            _strangeness(self.model, rest)  # now, while there is time
+        if (rest := self._detector.struck) and self.model and unread.buses == self.model.card.buses:
+            _vetted(self.model, rest)  # now, while there is time
         return events + self._follow(unread)
 
     def _is_swing(self, dip: Disturbance, *, lost: bool) -> bool:
@@ -134,8 +132,13 @@ class Processor:
             whose = f"those of {model.card.grid}" if model else "those of a grid whose model is in use"
             fields["reason"] = f"these channels are not {whose}"
         elif not disturbance.problem:
-            summary = summarise(disturbance, model.card.grid_hz)
-            fields, self._lately_lost = _assess(model, disturbance, summary, snr_db), np.isnan(summary.before[0, 0])
+            rest, strangeness = _vetted(model, disturbance.rest)
+            summary = summarise(replace(disturbance, rest=rest), model.card.grid_hz)
+            self._lately_lost = np.isnan(summary.before[0, 0])
+            lost = int(np.count_nonzero(self._lately_lost))
+            reason = _too_few(model, lost) or strangeness
+            fields = {"reason": reason} if reason else _assess(model, disturbance, summary, snr_db)
+            fields["lost_channels"] = lost
         verdict = Verdict(
             event=f"{self.source}@{disturbance.fault_ns // 1_000_000}",
             source=self.source,
@@ -166,10 +169,10 @@ class Processor:
         self._rank_at_ns = now_ns + (NS if quiet else NS // 3)
         if quiet is None or quiet.vm_noise > 10 ** (-LEAST_SNR_DB / 20):
             return []
-        quiet = quiet.without_frozen(self._lately_lost)
+        quiet, strangeness = _vetted(model, quiet.without_frozen(self._lately_lost))
         summary = summarise_quiet(quiet)
         self.quiet = summary if now_ns > self._swinging_until_ns else None  # a line that has just tripped may reclose
-        if _unfit(model, quiet, summary):
+        if strangeness or _too_few(model, int(np.isnan(quiet.phasors[0]).sum())):
             return []
         cct_s = model.screen(summary)[0]
         order = np.argsort(cct_s, kind="stable")
@@ -198,25 +201,26 @@ def warm_up(model: Model | None) -> None:
 
 
 @lru_cache(maxsize=32)
-def _strangeness(model: Model, rest: Rest) -> str | None:
-    return model.scaler.strangeness(rest.phasors) if np.isfinite(rest.phasors).any() else None
+def _vetted(model: Model, rest: Rest) -> tuple[Rest, str | None]:
+    """The quiet grid without its miswired channels, and why it cannot be the model's, if so."""
+    if not np.isfinite(rest.phasors).any():
+        return rest, None
+    if strangeness := model.scaler.strangeness(rest.phasors):
+        return rest, strangeness
+    return rest.without(model.scaler.miswired(rest.phasors)), None
 
 
-def _unfit(model: Model, rest: Rest, summary: Summaries) -> str | None:
-    lost, channels = int(np.isnan(summary.before[0, 0]).sum()), len(model.card.buses)
-    if lost > most_lost(channels):
-        return f"{lost} of {channels} channels are missing, dead or frozen, and at most {most_lost(channels)} may be"
-    return _strangeness(model, rest)
+def _too_few(model: Model, lost: int) -> str | None:
+    if lost <= (most := most_lost(channels := len(model.card.buses))):
+        return None
+    return f"{lost} of {channels} channels are miswired, missing, dead or frozen, and at most {most} may be"
 
 
 def _assess(model: Model, event: Disturbance, summary: Summaries, snr_db: float | None) -> dict[str, Any]:
-    lost = {"lost_channels": int(np.isnan(summary.before[0, 0]).sum())}
-    if reason := _unfit(model, event.rest, summary):
-        return lost | {"reason": reason}
     calibration, outputs = model.card.calibration, model.outputs(model.scaler.transform(summary))
     p_unstable, cct_s = float(outputs.p_unstable(calibration)[0]), round(float(outputs.cct_s[0]), 4)
     if not math.isfinite(p_unstable + cct_s):
-        return lost | {"reason": "the measurements are out of all range"}
+        return {"reason": "the measurements are out of all range"}
     margin_s = round(cct_s - event.duration_s, 4)
     answer: Answer = "uncertain"
     reason = None
@@ -226,7 +230,7 @@ def _assess(model: Model, event: Disturbance, summary: Summaries, snr_db: float 
         answer = "stable"
     elif p_unstable > calibration.unstable_above and margin_s <= 0:
         answer = "unstable"
-    return lost | {
+    return {
         **{"p_unstable": round(p_unstable, 5), "first_verdict": answer, "verdict": answer, "reason": reason},
         **{"cct_s": cct_s, "cct_low_s": round(float(outputs.cct_low_s(calibration)[0]), 4), "margin_s": margin_s},
     }

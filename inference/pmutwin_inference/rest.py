@@ -90,9 +90,11 @@ class Rest:
         )
         return Rest(frames, phasors, vm_noise, va_noise, bool(steady))
 
+    def without(self, channels: np.ndarray) -> Rest:
+        return replace(self, phasors=np.where(channels, np.nan, self.phasors))
+
     def without_frozen(self, suspects: np.ndarray | bool) -> Rest:
         """Simulated channels are all constant, so one is frozen only if it is a suspect or the rest are noisy."""
         vm_pu, va_rad = self.frames.vm_pu, self.frames.va_rad
         still = ((vm_pu == vm_pu[0]) & (va_rad == va_rad[0])).all(axis=0)
-        frozen = still & (suspects | (self.vm_noise > _LEAST_NOISE_PU))
-        return replace(self, phasors=np.where(frozen, np.nan, self.phasors))
+        return self.without(still & (suspects | (self.vm_noise > _LEAST_NOISE_PU)))

@@ -1,4 +1,4 @@
-"""Takes out a magnitude that jumps alone, for one frame. Whatever happens on a grid moves its neighbours too."""
+"""Takes out spikes, and dropouts that are written as zeros. Whatever happens on a grid moves its neighbours too."""
 
 import numpy as np
 from pmutwin_core.frames import FrameBlock
@@ -35,14 +35,27 @@ def _lone_jump(now: np.ndarray, before: np.ndarray, earlier: np.ndarray) -> int:
 
 
 @compiled
+def _blank_dropouts(now: np.ndarray, passed: np.ndarray) -> None:
+    """Channels that fall to exactly zero while no other falls at all are missing, for as long as they stay there."""
+    calm = not ((passed - now > _LEAST_JUMP_PU) & (now != 0)).any()
+    for bus in range(len(now)):
+        if now[bus] == 0 and (np.isnan(passed[bus]) or (calm and passed[bus] > _FAULTED_PU)):
+            now[bus] = np.nan
+
+
+@compiled
 def _despike(vm: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """`kept` has the last frame as passed on and as it came, and the one before."""
     out, passed, came, earlier = vm, kept[0], kept[1], kept[2]
     for k in range(len(vm)):
-        jumped = 0
+        jumped = zeros = 0
         for bus in range(len(passed)):
             jumped += abs(vm[k, bus] - passed[bus]) > _LEAST_JUMP_PU
-        bus = _lone_jump(vm[k], passed, earlier) if jumped else -1
+            zeros += vm[k, bus] == 0
+        if zeros:
+            out = vm.copy() if out is vm else out
+            _blank_dropouts(out[k], passed)
+        bus = _lone_jump(out[k], passed, earlier) if jumped else -1
         least = _LEAST_JUMP_PU if passed[bus] > _FAULTED_PU else _LEAST_FAULTED_JUMP_PU
         if (
             bus >= 0 and min(abs(vm[k, bus] - came[bus]), abs(vm[k, bus] - passed[bus])) > least
@@ -63,4 +76,7 @@ class Despiker:
     def feed(self, block: FrameBlock) -> FrameBlock:
         if self._kept is None:
             self._kept = np.full((3, len(block.buses)), np.nan, np.float32)
-        return FrameBlock(block.buses, block.time_ns, _despike(block.vm_pu, self._kept), block.va_rad)
+        vm_pu = _despike(block.vm_pu, self._kept)
+        if vm_pu is block.vm_pu:
+            return block
+        return FrameBlock(block.buses, block.time_ns, vm_pu, np.where(np.isnan(vm_pu), vm_pu, block.va_rad)).present()
