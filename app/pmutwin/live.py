@@ -122,6 +122,8 @@ def replay(
     _require_events(events)
     if events and not is_scenario:
         raise PmutwinError(f"--events counts the faults of a scenario, and {source} is a recording. Leave it out.")
+    if kafka and outlets.prometheus:
+        raise PmutwinError("On Kafka the processor writes the waveforms. Give --prometheus to `serve processor`.")
     if map and is_scenario:
         raise PmutwinError(f"--map names a recording's columns, and {source} is a scenario. Leave it out.")
     recording = None if is_scenario else open_recording(source, Path(map) if map else None)
@@ -198,7 +200,15 @@ def serve(
     """Runs one service until it is stopped. A processor with no grid named serves every grid that has a model."""
     if role not in SERVICE_PORTS:
         raise PmutwinError(f"There is no service {role!r}. Choose {', '.join(SERVICE_PORTS)}.")
+    given = {
+        "simulator": (scenario != "base", source, speed != 1, seed is not None, events, not labels, outlets.record),
+        "processor": (drift_level != DEFAULT_LEVEL, not twin, outlets.prometheus, outlets.watch),
+        "trainer": (update_samples,),
+    }
+    if others := [name for name, options in given.items() if name != role and any(options)]:
+        raise PmutwinError(f"One of these options is the {others[0]}'s. `pmutwin serve --help` says whose each is.")
     _require_events(events)
+    require_between("The number of samples", 100 if update_samples is None else update_samples, 100, 5_000_000)
     if grid and not (Registry(grid_name(grid)).active_name() and role != "simulator"):
         load_grid(grid)
 

@@ -1,6 +1,7 @@
 """`demo`, `replay`, `inject` and `serve`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -8,8 +9,6 @@ from typer import Argument, Option
 import pmutwin
 from pmutwin.cli import options as o
 from pmutwin.cli.terminal import emit, say
-
-Events = Annotated[int | None, Option(metavar="N", help="Stop after this many faults.")]
 
 
 def _outlets(given: dict[str, Any]) -> Any:
@@ -26,7 +25,7 @@ def _outlets(given: dict[str, Any]) -> Any:
 
 def demo(
     grid: o.Grid = "ieee39",
-    events: Events = None,
+    events: Annotated[int | None, Option(metavar="N", help="Stop after this many faults.")] = None,
     speed: o.Speed = "1",
     seed: o.Seed = 0,
     snr: o.Snr = None,
@@ -154,11 +153,11 @@ def serve(
     grid: Annotated[
         str | None, Option(help="By default ieee39; a processor serves every grid that has a model.")
     ] = None,
-    scenario: o.Scenario = "base",
+    scenario: Annotated[str, Option(help="Simulator: base, redispatch, outage or a TOML file.")] = "base",
     source: Annotated[str | None, Option(help="Simulator: the source's name. By default the grid's.")] = None,
-    speed: o.Speed = "1",
+    speed: Annotated[str, Option(metavar="X|max", help="Simulator: times real time.")] = "1",
     seed: Annotated[int | None, Option(help="Simulator: seeds its faults.")] = None,
-    events: Events = None,
+    events: Annotated[int | None, Option(metavar="N", help="Simulator: stop after this many faults.")] = None,
     labels: Annotated[bool, Option("--labels/--no-labels", help="Simulator: publish each true outcome.")] = True,
     drift_level: Annotated[float, Option(metavar="SHARE", help="Processor: raise drift below this accuracy.")] = 0.95,
     twin: Annotated[bool, Option("--twin/--no-twin", help="Processor: check each event by re-simulating it.")] = True,
@@ -167,11 +166,11 @@ def serve(
     ] = None,
     host: o.Host = "127.0.0.1",
     port: o.Port = None,
-    prometheus: o.Prometheus = None,
+    prometheus: Annotated[str | None, Option(metavar="URL", help="Processor: write waveforms to this server.")] = None,
     watch: Annotated[
-        list[str] | None, Option(metavar="SOURCE", help="Whose waveforms go to Prometheus. May repeat.")
+        list[str] | None, Option(metavar="SOURCE", help="Processor: whose waveforms go to Prometheus. May repeat.")
     ] = None,
-    record: o.Record = None,
+    record: Annotated[Path | None, Option(metavar="FILE", help="Simulator: record its frames to Parquet.")] = None,
     recordings: o.Recordings = None,
     json: o.Json = False,
 ) -> None:
