@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import tempfile
 from importlib import import_module
@@ -17,11 +18,20 @@ ALL = (
     "functions",
 )
 
+
+def _run(name):
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["PMUTWIN_HOME"] = folder  # so that the shipped models are the ones measured
+        print(f"\n## {name}\n", flush=True)
+        import_module(f"benchmarks.{name}").main(folder)
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ALL:
-        if name not in ALL:
-            sys.exit(f"Choose from {', '.join(ALL)}.")
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["PMUTWIN_HOME"] = folder  # so that the shipped models are the ones measured
-            print(f"\n## {name}\n", flush=True)
-            import_module(f"benchmarks.{name}").main(folder)
+    names = sys.argv[1:] or ALL
+    if not set(names) <= set(ALL):
+        sys.exit(f"Choose from {', '.join(ALL)}.")
+    if len(names) == 1:
+        _run(*names)
+    else:  # a process for each, so that none inherits another's memory
+        for name in names:
+            subprocess.check_call([sys.executable, "-m", "benchmarks", name])

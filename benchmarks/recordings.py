@@ -1,6 +1,9 @@
 """Long recordings of IEEE 118, beside the CSV libraries that only parse them."""
 
+import sys
+from functools import partial
 from pathlib import Path
+from subprocess import check_call
 
 import pmutwin
 import polars
@@ -20,5 +23,7 @@ def main(folder):
     for title, path in (("an hour of Parquet", hour), ("ten hours of Parquet", ten_hours), ("an hour of CSV", text)):
         warm_s = seconds(lambda path=path: pmutwin.assess(path), 2)
         row(f"`assess`, {title}", "{:.1f} | {:.0f}".format(*measure(f"assess {path}")), f"{warm_s:.1f}")
-    for title, parse in (("Polars", polars.read_csv), ("Arrow", pyarrow.csv.read_csv)):
-        row(f"{title} parses that CSV", "", "", f"{seconds(lambda parse=parse: parse(text), 2):.1f}")
+    for title, library in (("Polars", polars), ("Arrow", pyarrow.csv)):
+        script = [sys.executable, "-c", f"import sys, {library.__name__} as it; it.read_csv(sys.argv[1])", text]
+        whole_s, warm_s = (seconds(work, 2) for work in (partial(check_call, script), partial(library.read_csv, text)))
+        row(f"{title} only parses that CSV", f"{whole_s:.1f}", "", f"{warm_s:.1f}")
