@@ -132,9 +132,8 @@ def evaluate(
     require_between("The share of lost channels", lost, 0, 1)
     require_writable(plot, PLOT)
     file = _open(data, grid, scenario) if data else None
-    bundle = (Registry(file.study.grid.name) if file else _registry(grid) if grid else _holder("ieee39", model)).load(
-        model
-    )
+    registry = Registry(file.study.grid.name) if file else _registry(grid) if grid else _holder("ieee39", model)
+    bundle = registry.load(model)
     whole = decode_grid(bundle.files["grid.json"])
     study = file.study if file else Study(whole, load_scenario(whole, scenario or "base"))
     base = impairments.over(study.scenario.impairments)

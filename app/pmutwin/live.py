@@ -21,6 +21,7 @@ from pmutwin_streams.programme import Programme
 from pmutwin_streams.running import forever, run
 from pmutwin_streams.story import BULK_SUFFIX, Script, Story
 from pmutwin_streams.training import TrainerService
+from pmutwin_trainer import SAMPLE_LIMITS
 from pmutwin_trainer.registry import Registry, home
 from pmutwin_trainer.shelf import Shelf
 
@@ -208,7 +209,8 @@ def serve(
     if others := [name for name, options in given.items() if name != role and any(options)]:
         raise PmutwinError(f"One of these options is the {others[0]}'s. `pmutwin serve --help` says whose each is.")
     _require_events(events)
-    require_between("The number of samples", 100 if update_samples is None else update_samples, 100, 5_000_000)
+    if update_samples is not None:
+        require_between("The number of samples", update_samples, *SAMPLE_LIMITS)
     if grid and not (Registry(grid_name(grid)).active_name() and role != "simulator"):
         load_grid(grid)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -114,14 +115,15 @@ class Estimator:
         surplus = injected + self._expected_demand(injected, self._plain & usable)
         cost = _cost(surplus, scales)
 
+        @cache  # neighbouring lines ask about the same buses
+        def may_be_wrong(bus: int) -> bool:
+            closed = [k for k in opened if self._joined[bus, self._ends[k]].any()]
+            left = injected + self._expected_demand(injected, self._plain & usable & ~self._joined[bus])
+            np.add.at(left, self._ends[closed], carried[closed])
+            return bool(self._cost_if_wrong(bus, voltage, left, scales) < cost.sum() + _BENEFIT_OF_DOUBT)
+
         def a_pmu_explains(line: int) -> bool:
-            for bus in np.flatnonzero(self._joined[self._ends[line]].any(axis=0)).tolist():
-                closed = [k for k in opened if self._joined[bus, self._ends[k]].any()]
-                left = injected + self._expected_demand(injected, self._plain & usable & ~self._joined[bus])
-                np.add.at(left, self._ends[closed], carried[closed])
-                if self._cost_if_wrong(bus, voltage, left, scales) < cost.sum() + _BENEFIT_OF_DOUBT:
-                    return True
-            return False
+            return any(map(may_be_wrong, np.flatnonzero(self._joined[self._ends[line]].any(axis=0)).tolist()))
 
         misfit = cost > _MOST_MISFIT
         lines = [k for k in opened if not misfit[self._ends[k]].any() and not (doubt_pmus and a_pmu_explains(k))]

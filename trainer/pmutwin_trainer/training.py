@@ -17,7 +17,7 @@ from pmutwin_simulator.pmu import DEFAULT_RATE_HZ
 from pmutwin_simulator.scenario import describe
 from pmutwin_simulator.study import Purpose, Study, generator
 
-from pmutwin_trainer import networks, scp
+from pmutwin_trainer import SAMPLE_LIMITS, networks, scp
 from pmutwin_trainer.calibration import calibrate
 from pmutwin_trainer.conditions import CLEAN_AND_NOISY, Conditions
 from pmutwin_trainer.examples import Cut, Examples, Source, natural_examples, swing_examples, training_cuts
@@ -48,7 +48,7 @@ def train_bundle(
 ) -> Bundle:
     """With a dataset, every one of its faults is used, and `samples` is not."""
     study = origin.study if isinstance(origin, DatasetFile) else origin
-    require_between("The number of training samples", samples, 100, 5_000_000)
+    require_between("The number of training samples", samples, *SAMPLE_LIMITS)
     require_between("The number of epochs", epochs, 0.1, 1000)
     if regressor != DEFAULT_REGRESSOR:
         from pmutwin_trainer import regressors

@@ -18,7 +18,7 @@ from pmutwin_simulator.grid import decode_grid
 from pmutwin_simulator.scenario import Scenario, describe, parse_scenario
 from pmutwin_simulator.study import Purpose, Study
 
-from pmutwin_trainer import scp
+from pmutwin_trainer import SAMPLE_LIMITS, scp
 from pmutwin_trainer.calibration import SCORED_CCT_S, calibrate, outputs_for
 from pmutwin_trainer.conditions import CLEAN_AND_NOISY, Conditions
 from pmutwin_trainer.examples import Cut, Examples, Source, natural_examples, training_cuts
@@ -51,7 +51,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.method not in ("scp", "finetune"):
             raise PmutwinError(f"There is no update method {self.method!r}. Choose scp or finetune.")
-        require_between("The number of samples", self.samples, 100, 5_000_000)
+        require_between("The number of samples", self.samples, *SAMPLE_LIMITS)
         require_between("The tolerance", self.tolerance, 0, 1)
 
     @property

@@ -36,7 +36,7 @@ def _case(given: dict[str, Any]) -> dict[str, Any]:
     faults = [pmutwin.Fault(line=given["fault_line"], **place)] if given["fault_line"] else []
     same = ("grid", "fault_bus", "trip", "load", "wind", "solar", "scenario", "classical", "engine")
     renamed = {"limit_deg": "limit", "horizon_s": "horizon", "fault_r_pu": "fault_r", "fault_x_pu": "fault_x"}
-    return {name: given[renamed.get(name, name)] for name in (*same, *renamed)} | {"faults": faults}
+    return {name: given[name] for name in same} | {new: given[old] for new, old in renamed.items()} | {"faults": faults}
 
 
 def simulate(
